@@ -1,0 +1,150 @@
+"""The one place where a graph in any of PyG's forms becomes ours."""
+
+import warnings
+from typing import NamedTuple
+
+import scipy.sparse
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch_geometric import EdgeIndex
+from torch_geometric.typing import Adj, SparseTensor
+
+from pyg_augprop.functional.checks import working_dtype
+
+
+def to_edges(
+    adjacency: Adj, edge_weight: Tensor | None, num_nodes: int
+) -> tuple[Tensor, Tensor | None]:
+    """Returns a plain ``edge_index`` and its weights. Sparse matrices are transposed, as in PyG."""
+    if isinstance(adjacency, SparseTensor) or adjacency.layout != torch.strided:
+        if edge_weight is not None:
+            raise ValueError(
+                "edge_weight was passed beside a sparse matrix, which has weights of its own. "
+                "Put the weights in the matrix, or pass an edge_index."
+            )
+        if (adjacency.size(0), adjacency.size(1)) != (num_nodes, num_nodes):
+            raise ValueError(
+                f"The adjacency matrix is {adjacency.size(0)} x {adjacency.size(1)}, "
+                f"but there are {num_nodes} nodes"
+            )
+        if isinstance(adjacency, SparseTensor):
+            target, source, edge_weight = adjacency.coo()
+            return torch.stack([source, target]), edge_weight
+        matrix = adjacency.to_sparse_coo().coalesce()
+        return matrix.indices().flip(0), matrix.values()
+
+    edge_index = adjacency.as_tensor() if isinstance(adjacency, EdgeIndex) else adjacency
+    if edge_index.dim() != 2 or edge_index.size(0) != 2 or edge_index.is_floating_point():
+        raise ValueError(
+            "edge_index must be an integer tensor of shape [2, num_edges] "
+            f"(got {edge_index.dtype} of shape {list(edge_index.shape)})"
+        )
+    if edge_weight is not None and edge_weight.shape != edge_index.shape[1:]:
+        raise ValueError(
+            f"edge_weight must have shape [{edge_index.size(1)}], one value for each edge "
+            f"(got {list(edge_weight.shape)})"
+        )
+    return edge_index.long(), edge_weight
+
+
+def checked_weights(edge_index: Tensor, edge_weight: Tensor | None, num_nodes: int) -> Tensor:
+    """Checks node ids and weights, and returns the weights: ones if there are none."""
+    if edge_weight is None:
+        edge_weight = torch.ones(edge_index.size(1), device=edge_index.device)
+    edge_weight = edge_weight.to(working_dtype(edge_weight))
+    if edge_index.numel() == 0:
+        return edge_weight
+    lowest, highest = edge_index.aminmax()
+    if lowest < 0 or highest >= num_nodes:
+        node = int(lowest if lowest < 0 else highest)
+        raise ValueError(f"edge_index names node {node}, but there are {num_nodes} nodes")
+    lowest, highest = edge_weight.detach().aminmax()
+    if not (lowest >= 0 and highest < torch.inf):
+        edge = int((~(edge_weight.isfinite() & (edge_weight >= 0))).nonzero()[0])
+        raise ValueError(
+            f"Edge weights must be finite and non-negative, but edge {edge} has weight "
+            f"{edge_weight[edge].item()}. Drop the edge, or map weights through exp or softplus."
+        )
+    return edge_weight
+
+
+def degree(edge_index: Tensor, edge_weight: Tensor, num_nodes: int) -> Tensor:
+    """Returns the differentiable degrees of ``(W + Wᵀ) / 2``, self-loops aside."""
+    source, target = edge_index
+    half = edge_weight * (source != target) / 2
+    return half.new_zeros(num_nodes).index_add(0, source, half).index_add(0, target, half)
+
+
+class SymmetricEdges(NamedTuple):
+    """The edges of ``(W + Wᵀ) / 2`` without self-loops, sorted by row and then by column."""
+
+    row: Tensor
+    col: Tensor
+    weight: Tensor
+    one_way: Tensor  # Marks the edges that were listed in one direction only.
+
+
+def symmetrize(edge_index: Tensor, edge_weight: Tensor, num_nodes: int) -> SymmetricEdges:
+    """Averages each edge with its reverse, which counts as 0 if absent. Repeats are summed."""
+    (row, col), weight = edge_index, edge_weight.detach()
+    if (loop := row == col).any():
+        row, col, weight = row[~loop], col[~loop], weight[~loop]
+    key, reverse_key = col.add(row, alpha=num_nodes), row.add(col, alpha=num_nodes)
+
+    # PyG's undirected graphs are sorted by one end, and then one sort of small ids pairs them up.
+    for major, minor, keys in ((row, col, key), (col, row, reverse_key)):
+        if (keys[1:] > keys[:-1]).all():
+            sorted_minor, reverse = minor.int().sort(stable=True)
+            if torch.equal(sorted_minor, major.int()) and torch.equal(
+                major.index_select(0, reverse), minor
+            ):
+                mean = weight.lerp(weight.index_select(0, reverse), 0.5)
+                return SymmetricEdges(major, minor, mean, torch.zeros_like(major, dtype=torch.bool))
+
+    keys, order = torch.cat([key, reverse_key]).sort()
+    keys, slot = keys.unique_consecutive(return_inverse=True)
+    mean = weight.new_zeros(len(keys)).index_add_(0, slot, (weight / 2).repeat(2)[order])
+    listed = torch.zeros(2, len(keys), dtype=torch.bool, device=keys.device)
+    listed[(order >= len(key)).long(), slot] = True
+    row = keys // num_nodes
+    return SymmetricEdges(row, keys - row * num_nodes, mean, listed[0] != listed[1])
+
+
+def to_csr(row: Tensor, col: Tensor, value: Tensor, num_nodes: int) -> Tensor:
+    """Returns a square CSR matrix of entries that are sorted by row."""
+    index_dtype = torch.int32 if max(len(row), num_nodes) < 2**31 else torch.int64
+    starts = torch.searchsorted(row.contiguous(), torch.arange(num_nodes + 1, device=row.device))
+    return _csr(starts.to(index_dtype), col.to(index_dtype), value)
+
+
+def with_values(matrix: Tensor, value: Tensor) -> Tensor:
+    """Returns a CSR matrix with the same entries and other values."""
+    return _csr(matrix.crow_indices(), matrix.col_indices(), value)
+
+
+def _csr(starts: Tensor, col: Tensor, value: Tensor) -> Tensor:
+    size = len(starts) - 1
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # "CSR is in beta"
+        return torch.sparse_csr_tensor(starts, col, value, (size, size), check_invariants=False)
+
+
+def to_scipy(matrix: Tensor) -> scipy.sparse.csr_array:
+    """Returns a CSR matrix as SciPy's, sharing memory on the CPU."""
+    parts = (matrix.values(), matrix.col_indices(), matrix.crow_indices())
+    return scipy.sparse.csr_array(tuple(part.cpu().numpy() for part in parts), shape=matrix.shape)
+
+
+def csr_product(matrix: Tensor, x: Tensor) -> Tensor:
+    """Returns ``matrix @ x``: each node's weighted sum of its neighbours' rows."""
+    if x.is_cpu and x.dtype == torch.float32 and x.numel():
+        # The same product, by a kernel that is up to three times faster than the sparse one.
+        return F.embedding_bag(
+            matrix.col_indices(),
+            x.contiguous(),
+            matrix.crow_indices(),
+            mode="sum",
+            per_sample_weights=matrix.values(),
+            include_last_offset=True,
+        )
+    return matrix @ x

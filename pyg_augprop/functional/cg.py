@@ -1,0 +1,34 @@
+"""Conjugate gradients on many right-hand sides at once."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+_CHECK_EVERY = 4  # A check costs about as much as a step, and waits for the device.
+
+
+def conjugate_gradients(
+    multiply: Callable[[Tensor], Tensor],
+    b: Tensor,
+    is_done: Callable[[Tensor, Tensor], bool],
+    max_iter: int,
+) -> tuple[Tensor, int]:
+    """Solves ``x - multiply(x) = b`` until ``is_done(x, residual)``. Returns ``x`` and the steps."""
+    x, residual, direction = torch.zeros_like(b), b.clone(), b.clone()
+    scratch = b * b
+    norm = scratch.sum(dim=0)
+    # Past this, a column's recurrence follows rounding noise.
+    floor = norm * torch.finfo(b.dtype).eps ** 2.5
+    for step in range(1, max_iter + 1):
+        image = multiply(direction).sub_(direction)
+        curvature = -torch.mul(direction, image, out=scratch).sum(dim=0)
+        active = (norm > floor) & (curvature > 0)
+        length = torch.where(active, norm / curvature, 0)
+        x.addcmul_(direction, length)
+        residual.addcmul_(image, length)
+        if step % _CHECK_EVERY == 0 and (not active.any() or is_done(x, residual)):
+            return x, step
+        previous, norm = norm, torch.mul(residual, residual, out=scratch).sum(dim=0)
+        torch.addcmul(residual, direction, torch.where(active, norm / previous, 0), out=direction)
+    return x, max_iter

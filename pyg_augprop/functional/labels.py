@@ -1,0 +1,67 @@
+"""Reads labels in the forms that the layers accept, and rescales soft labels."""
+
+import torch
+from torch import Tensor
+
+from pyg_augprop.functional.checks import check_finite
+
+
+def labelled_mask(y: Tensor, mask: Tensor | None) -> Tensor:
+    """Returns which nodes are labelled. Without a mask: ids from 0 up, or rows that are not zero."""
+    if mask is None:
+        return (y != 0).any(dim=1) if y.dim() == 2 else y >= 0
+    mask = torch.as_tensor(mask, device=y.device)
+    if mask.dtype == torch.bool:
+        if mask.shape != y.shape[:1]:
+            raise ValueError(f"mask must have shape [{len(y)}] (got {list(mask.shape)})")
+        return mask
+    if mask.numel() and (mask.is_floating_point() or mask.max() >= len(y) or mask.min() < -len(y)):
+        raise ValueError(f"mask must be boolean, or hold integer node ids below {len(y)}")
+    return torch.zeros(len(y), dtype=torch.bool, device=y.device).index_fill(0, mask.long(), True)
+
+
+def label_matrix(
+    y: Tensor, mask: Tensor | None, dtype: torch.dtype, num_classes: int | None = None
+) -> tuple[Tensor, Tensor]:
+    """Returns ``[N, C]`` labels that are zero outside the mask, and the mask as booleans."""
+    if not y.is_floating_point() and y.shape[1:] == (1,):
+        y = y.squeeze(1)
+    if y.dim() != (2 if y.is_floating_point() else 1):
+        raise ValueError(
+            "y must be integer class ids of shape [N], or a float matrix of shape [N, C] "
+            f"(got {y.dtype} of shape {list(y.shape)})"
+        )
+    mask = labelled_mask(y, mask)
+    if y.is_floating_point():
+        matrix = torch.where(mask.unsqueeze(1), y.to(dtype), 0)
+        check_finite(matrix, "y")
+        return matrix, mask
+
+    nodes = mask.nonzero().squeeze(1)
+    ids = y[nodes].long()
+    if (ids < 0).any():
+        node = int(nodes[ids < 0][0])
+        raise ValueError(f"Node {node} is in the mask, but its class id is {int(y[node])}")
+    seen = int(ids.max()) + 1 if len(ids) else 0
+    if num_classes is not None and seen > num_classes:
+        raise ValueError(f"y has class id {seen - 1}, but there are {num_classes} classes")
+    matrix = torch.zeros(len(y), num_classes or seen, dtype=dtype, device=y.device)
+    matrix[nodes, ids] = 1
+    return matrix, mask
+
+
+def normalize_rows(score: Tensor) -> Tensor:
+    """Scales rows to sum to 1. Zero rows stay zero."""
+    total = score.sum(dim=-1, keepdim=True)
+    return score / total.masked_fill(total == 0, 1)
+
+
+def normalize_class_mass(score: Tensor, prior: Tensor, steps: int = 1) -> Tensor:
+    """Scales columns to the prior's proportions and rows to 1, ``steps`` times in turn.
+
+    One step is class-mass normalisation; more approach a Sinkhorn projection.
+    """
+    for _ in range(steps):
+        mass = score.sum(dim=-2, keepdim=True)
+        score = normalize_rows(score * (prior / mass.masked_fill(mass == 0, 1)))
+    return score

@@ -1,0 +1,21 @@
+"""Sums over pairs of rows, without a pairs x columns temporary."""
+
+import torch
+from torch import Tensor
+
+
+def pair_distances(x: Tensor, x_row: Tensor, y: Tensor, y_row: Tensor) -> Tensor:
+    """Returns ``|x[x_row] - y[y_row]|`` from the differences, so that nothing cancels."""
+    elements = 2**18 if x.is_cpu else 2**26  # A CPU chunk stays in the cache.
+    step = max(1, elements // max(1, x.size(1)))
+    out = x.new_empty(len(x_row))
+    for left, right, chunk in zip(*(t.split(step) for t in (x_row, y_row, out)), strict=True):
+        difference = x.index_select(0, left).sub_(y.index_select(0, right))
+        torch.linalg.vector_norm(difference, dim=1, out=chunk)
+    return out
+
+
+def edge_products(a: Tensor, b: Tensor, edge_index: Tensor) -> Tensor:
+    """Returns ``<a_i - a_j, b_i - b_j>`` for each edge: the derivative of ``2 aᵀLb`` by its weight."""
+    source, target = edge_index
+    return ((a[source] - a[target]) * (b[source] - b[target])).sum(dim=1)

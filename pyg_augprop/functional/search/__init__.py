@@ -1,0 +1,1 @@
+"""The back ends of :func:`pyg_augprop.knn_graph`."""

@@ -1,0 +1,100 @@
+"""Exact neighbour search in bounded memory, by the same routine on every device.
+
+A low-precision product gives a shortlist. An error bound says which entries are surely among the
+nearest; the doubtful ones are measured exactly. Rows with more doubtful entries than the list
+holds are searched again at the next precision, and in the end by differences alone.
+"""
+
+import torch
+from torch import Tensor
+
+from pyg_augprop.functional.pairs import pair_distances
+from pyg_augprop.functional.search.rounding import RoundedPoints, precisions
+from pyg_augprop.functional.search.shortlist import (
+    EMPTY,
+    Shortlist,
+    pack,
+    packed_index,
+    packed_value,
+    sort_rows,
+    tile_size,
+)
+
+_DIRECT_WORK = 2**20  # Up to this many subtractions, setting up a product does not pay.
+
+
+def exact_search(x: Tensor, query: Tensor, k: int, own: Tensor | None) -> Tensor:
+    """Returns the ``[Q, k]`` nearest rows of ``x``, where query ``i`` skips row ``own[i]``."""
+    if x.numel() * len(query) <= _DIRECT_WORK:
+        return direct_search(x, query, k, own)
+    if len(x) <= tile_size(x.device):
+        return _search_by_precision(x, query, k, own)
+
+    # In a random order each tile is a fair sample, so the limits tighten at once.
+    order = torch.randperm(len(x), generator=torch.Generator().manual_seed(0)).to(x.device)
+    position = torch.empty_like(order).scatter_(0, order, torch.arange(len(x), device=x.device))
+    shuffled = x.index_select(0, order)
+    if own is None:
+        return order[_search_by_precision(shuffled, query, k, None)]
+    if query is x:
+        return order[_search_by_precision(shuffled, shuffled, k, own)][position]
+    return order[_search_by_precision(shuffled, query, k, position[own])]
+
+
+def direct_search(x: Tensor, query: Tensor, k: int, own: Tensor | None) -> Tensor:
+    """Searches by differences alone. Leading dimensions are independent sets of points."""
+    step = max(1, 2**24 // x[..., 0].numel())
+    found = []
+    for start in range(0, query.size(-2), step):
+        block = query[..., start : start + step, :]
+        distance = torch.cdist(block, x, compute_mode="donot_use_mm_for_euclid_dist")
+        if own is not None:
+            rows = torch.arange(block.size(-2), device=x.device)
+            distance[..., rows, own[start : start + step]] = torch.inf
+        found.append(distance.topk(k, largest=False).indices)
+    return torch.cat(found, dim=-2)
+
+
+def _search_by_precision(x: Tensor, query: Tensor, k: int, own: Tensor | None) -> Tensor:
+    centre = x.mean(dim=0)
+    found = torch.empty(len(query), k, dtype=torch.long, device=x.device)
+    pending = torch.arange(len(query), device=x.device)
+    for attempt, dtype in enumerate(precisions(x.device)):
+        points = RoundedPoints(x, centre, dtype)
+        queries = points if query is x else RoundedPoints(query, centre, dtype)
+        nearest, settled, tied = _settle(Shortlist(points, queries, k, own), x, query)
+        found[pending] = nearest
+        # Which of many tied points a first attempt keeps depends on the other queries.
+        again = ~(settled | tied) if attempt else ~settled
+        if not again.any():
+            return found
+        pending, query, own = pending[again], query[again], None if own is None else own[again]
+    found[pending] = direct_search(x, query, k, own)
+    return found
+
+
+def _settle(shortlist: Shortlist, x: Tensor, query: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Returns the nearest candidates, the rows that are proven, and those right but for ties."""
+    k, keys, rows = shortlist.k, shortlist.keys, slice(0, len(query))
+    kth = packed_value(keys[:, k - 1 : k])
+    reach = shortlist.bound.reach(kth, rows)
+    settled = packed_value(keys[:, -1]) > reach[:, 0]
+
+    used = int((keys.amin(dim=0) < EMPTY).sum())
+    keys = keys[:, : max(used, k + 1)]
+    computed, index = packed_value(keys), packed_index(keys)
+    doubtful = computed <= reach
+    doubtful[:, :k] = shortlist.bound.reach(computed[:, :k], rows) >= computed[:, k : k + 1]
+    row, slot = doubtful.nonzero().unbind(1)
+    distance = torch.full_like(computed, torch.inf, dtype=x.dtype)
+    distance[:, :k] = 0
+    distance[row, slot] = pair_distances(query, row, x, index[row, slot])
+
+    if x.dtype == torch.float32:
+        ranked = sort_rows(pack(distance, index))[:, :k]
+        nearest, farthest = packed_index(ranked), packed_value(ranked[:, -1])
+    else:  # A float64 does not fit in a key.
+        index, by_index = index.sort(dim=1)
+        distance, order = distance.gather(1, by_index).sort(dim=1, stable=True)
+        nearest, farthest = index.gather(1, order[:, :k]), distance[:, k - 1]
+    return nearest, settled, (farthest == 0) | (reach <= kth * (1 + 1e-5))[:, 0]

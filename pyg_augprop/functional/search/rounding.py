@@ -1,0 +1,88 @@
+"""Points rounded for a cheap matrix product, with a bound on what the rounding costs."""
+
+import torch
+from torch import Tensor
+
+GROUP = 16  # Rows are padded to a multiple of this, so that any tile splits into groups.
+FAR = 1e30  # The squared norm of padding. Real points are scaled to stay far below it.
+_NORM_PIECES = 3  # Three bfloat16 values add up to a float32.
+
+
+def precisions(device: torch.device) -> list[torch.dtype]:
+    """Returns the formats whose products the bound holds for, cheapest first."""
+    if device.type == "cuda":
+        fast_half = torch.cuda.is_bf16_supported(including_emulation=False)
+        single = torch.backends.cuda.matmul.fp32_precision
+    else:
+        features = torch.cpu.get_capabilities()
+        fast_half = torch.backends.mkldnn.enabled and bool(features.get("avx512_bf16"))
+        single = torch.backends.mkldnn.matmul.fp32_precision  # type: ignore[attr-defined]
+    usable = {torch.bfloat16: fast_half, torch.float32: single in ("none", "ieee")}
+    return [dtype for dtype, ok in usable.items() if ok] + [torch.float64]
+
+
+class RoundedPoints:
+    """Holds ``[x, 1, |x|²]`` for centred and rounded points.
+
+    ``a.as_queries(rows) @ b.rows.T`` is then the matrix of squared distances itself, so the
+    rounding of the product's output is relative to the distance and not to the norms.
+    """
+
+    def __init__(self, x: Tensor, centre: Tensor, dtype: torch.dtype) -> None:
+        self.count, self.dim = x.shape
+        exact = torch.promote_types(x.dtype, dtype)
+        summed = torch.promote_types(torch.float32, dtype)
+        width = self.dim + 2 * _NORM_PIECES
+        self.rows = x.new_zeros(self.count + -self.count % GROUP, width + -width % 8, dtype=dtype)
+        self.norm = x.new_empty(self.count, dtype=summed)
+        error = x.new_empty(self.count, dtype=exact)
+        step = max(1, (2**19 if x.is_cpu else 2**26) // self.dim)
+        for start in range(0, self.count, step):
+            part = slice(start, min(start + step, self.count))
+            centred = x[part].to(exact) - centre
+            rounded = self.rows[part, : self.dim].copy_(centred).to(summed)
+            torch.linalg.vector_norm(rounded, dim=1, out=self.norm[part])
+            torch.linalg.vector_norm(centred.sub_(rounded), dim=1, out=error[part])
+
+        self.rows[:, self.dim : self.dim + _NORM_PIECES] = 1
+        rest = self.norm.square()
+        for column in range(width - _NORM_PIECES, width):
+            rest -= self.rows[: self.count, column].copy_(rest)
+        self.rows[self.count :, width - 1] = FAR
+        #: No point moved by more than this share of its norm.
+        self.moved = 1.01 * float((error / (self.norm + 1e-18)).max()) + torch.finfo(exact).eps
+        #: A product is off by at most this share of (|x| + |y|)², before its own rounding.
+        self.summing = (width + 8) * torch.finfo(summed).eps
+
+    def as_queries(self, part: slice) -> Tensor:
+        """Returns ``[-2x, |x|², 1]`` for some rows."""
+        rows, ones, norms = self.rows[part], self.dim, self.dim + _NORM_PIECES
+        out = rows * -2
+        out[:, ones:norms] = rows[:, norms : norms + _NORM_PIECES]
+        out[:, norms : norms + _NORM_PIECES] = 1
+        return out
+
+
+class ErrorBound:
+    """Relates computed squared distances to true ones, for each query.
+
+    A point at distance ``d`` from a query of norm ``r`` has a norm of at most ``r + d``. So the
+    bound needs the query's norm alone, and one distant outlier does not loosen it for the rest.
+    """
+
+    def __init__(self, points: RoundedPoints, queries: RoundedPoints) -> None:
+        moved = max(points.moved, queries.moved)
+        output = max(torch.finfo(points.rows.dtype).eps / 2, torch.finfo(torch.float32).eps)
+        norm = queries.norm.new_zeros(len(queries.rows), 1)
+        norm[: queries.count, 0] = queries.norm
+        self._relative = 1 + 1.02 * (output + 2 * points.summing) + 1e-6
+        self._absolute = (9 * points.summing * norm.square() + 1e-34).float()
+        self._stretch = (1 + moved) / (1 - moved)
+        self._shift = (4.1 * moved * norm).float()
+
+    def reach(self, computed: Tensor, queries: slice | Tensor) -> Tensor:
+        """Returns a value above any that a truly nearer point could have been given."""
+        absolute = self._absolute[queries]
+        distance = absolute.add(computed, alpha=self._relative).sqrt_()
+        distance = self._shift[queries].add(distance, alpha=self._stretch)
+        return absolute.addcmul(distance, distance).mul_(self._relative)

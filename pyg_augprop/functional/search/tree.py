@@ -1,0 +1,19 @@
+"""Exact neighbour search in few dimensions, by SciPy's k-d tree."""
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from torch import Tensor
+
+MAX_DIM = 8
+
+
+def tree_search(x: Tensor, query: Tensor, k: int) -> Tensor:
+    """Returns the ``[Q, k]`` nearest rows of ``x``, nearest first."""
+    tree = KDTree(x.numpy(), leafsize=max(16, 4 * x.size(1)), balanced_tree=False)
+    workers = torch.get_num_threads() if len(query) > 1000 else 1
+    # Queries in the tree's own order visit the same leaves one after another.
+    order = tree.indices if query is x else np.arange(len(query))
+    found = np.empty((len(query), k), dtype=np.int64)
+    found[order] = tree.query(query.numpy()[order], k, workers=workers)[1].reshape(-1, k)
+    return torch.from_numpy(found)

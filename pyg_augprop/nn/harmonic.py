@@ -1,0 +1,76 @@
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pyg_augprop.functional.checks import check_positive
+from pyg_augprop.functional.labels import normalize_class_mass
+from pyg_augprop.functional.solver import SolveStats
+from pyg_augprop.nn.propagation import Problem, Propagation
+
+
+class HarmonicPropagation(Propagation):
+    r"""The harmonic solution of `"Semi-Supervised Learning Using Gaussian Fields and Harmonic
+    Functions" <https://mlg.eng.cam.ac.uk/zoubin/papers/zgl.pdf>`_. Labelled nodes :math:`B`
+    keep their values, and the others solve
+
+    .. math::
+        L_{UU} F_U = W_{UB} Y_B.
+
+    With a ``prediction`` :math:`P`, they solve
+    :math:`(L + \mu D)_{UU} F_U = W_{UB} Y_B + \mu (DP)_U`.
+
+    Args:
+        unanchored: ``"raise"`` or ``"abstain"``.
+        class_mass: Rescales the unlabelled nodes' columns to the class prior, and their rows to 1.
+        class_prior: The prior, which implies ``class_mass``. By default, the labels' proportions.
+        trust: :math:`\mu`, the weight of a node's ``prediction`` against all its neighbours.
+        **kwargs: The solver settings of :class:`Propagation`.
+    """
+
+    def __init__(
+        self,
+        unanchored: str = "raise",
+        *,
+        class_mass: bool = False,
+        class_prior: Sequence[float] | Tensor | None = None,
+        trust: float = 0.25,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(unanchored, **kwargs)
+        check_positive(trust=trust)
+        self.trust = trust
+        self.class_mass = class_mass or class_prior is not None
+        self.class_prior = None if class_prior is None else [float(p) for p in class_prior]
+        if self.class_prior is not None:
+            check_positive(**{f"class_prior[{c}]": p for c, p in enumerate(self.class_prior)})
+
+    def _propagate_labels(self, problem: Problem) -> tuple[Tensor, SolveStats]:
+        free = problem.anchored & ~problem.mask
+        shift = source = None
+        if problem.prediction is not None:
+            shift = self.trust * problem.graph.degree
+            source = shift * problem.prediction
+        value, stats = self._system(problem, free, shift).solve(problem.labels, source)
+        if (problem.labels >= 0).all() and (source is None or (source >= 0).all()):
+            # The exact solution is non-negative, so this removes error and no gradient.
+            value = value - value.detach().clamp(max=0)
+        if not self.class_mass:
+            return value, stats
+
+        prior = problem.labels.sum(dim=0)
+        if self.class_prior is not None:
+            if len(self.class_prior) != len(prior):
+                raise ValueError(
+                    f"class_prior has {len(self.class_prior)} entries for {len(prior)} classes"
+                )
+            prior = prior.new_tensor(self.class_prior)
+        rescaled = normalize_class_mass(value * free.unsqueeze(1), prior)
+        return torch.where(free.unsqueeze(1), rescaled, value), stats
+
+    def _settings(self) -> dict[str, Any]:
+        return super()._settings() | {
+            "class_mass": self.class_mass,
+            "class_prior": self.class_prior,
+        }

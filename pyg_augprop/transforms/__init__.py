@@ -1,0 +1,6 @@
+"""``Data`` in, ``Data`` out."""
+
+from pyg_augprop.transforms.augmentation_graph import AugmentationGraph
+from pyg_augprop.transforms.laplacian_reg import LaplacianReg
+
+__all__ = ["AugmentationGraph", "LaplacianReg"]

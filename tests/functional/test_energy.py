@@ -1,0 +1,92 @@
+import pytest
+import torch
+from torch.autograd import gradcheck, gradgradcheck
+
+from pyg_augprop import dirichlet_energy, laplacian_penalty
+from tests.graphs import dense_laplacian, path, random_graph
+
+
+def test_self_loops_cost_nothing():
+    edge_index = torch.tensor([[0, 1, 0], [1, 0, 0]])
+    assert laplacian_penalty(torch.eye(2), edge_index, torch.tensor([2.0, 2, 7])) == 1
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_matches_the_dense_oracle_on_a_directed_graph(device, as_adjacency, dtype):
+    edge_index = (torch.rand(20, 20) < 0.3).nonzero().T
+    weight, prob = torch.rand(edge_index.size(1), dtype=dtype), torch.rand(20, 3, dtype=dtype)
+    laplacian = dense_laplacian(edge_index, weight, 20).to(dtype)
+    trace = (prob.T @ laplacian @ prob).trace()
+    scaled = prob / laplacian.diag().sqrt()[:, None]
+    normalised = (scaled.T @ laplacian @ scaled).trace()
+    args = (prob, *as_adjacency(edge_index, weight, 20))
+    with torch.autocast(device):
+        torch.testing.assert_close(laplacian_penalty(*args), trace / 400)
+        torch.testing.assert_close(dirichlet_energy(*args), trace / 2)
+        by_weight = laplacian_penalty(*args, normalization="weight")
+        torch.testing.assert_close(by_weight, trace / weight.sum())
+        torch.testing.assert_close(laplacian_penalty(*args, laplacian="sym"), normalised / 400)
+
+
+@pytest.mark.parametrize("laplacian", ["combinatorial", "sym"])
+def test_first_and_second_derivatives(device, laplacian):
+    edge_index = torch.randint(6, (2, 20))
+    inputs = [torch.rand(shape, dtype=torch.float64, requires_grad=True) for shape in [(6, 2), 20]]
+
+    def penalty(prob, weight):
+        return laplacian_penalty(
+            prob, edge_index, weight, normalization="weight", laplacian=laplacian
+        )
+
+    assert gradcheck(penalty, inputs, nondet_tol=1e-12)
+    assert gradgradcheck(penalty, inputs, nondet_tol=1e-12)
+
+
+def test_smooth_values_do_not_cancel():
+    edge_index, weight = random_graph(50, dtype=torch.float32)
+    assert laplacian_penalty(torch.full((50, 3), 1 / 3), edge_index, weight) == 0
+    energy = dirichlet_energy(torch.linspace(0, 1, 50_001), path(50_001))
+    assert float(energy) == pytest.approx(1e-5, rel=1e-3)
+
+
+def test_sees_a_graph_that_was_edited_in_place():
+    edge_index, weight, f = path(3), torch.ones(4), torch.tensor([0.0, 1, 3])
+    assert dirichlet_energy(f, edge_index, weight) == 2.5
+    weight.numpy()[:] = 2
+    assert dirichlet_energy(f, edge_index, weight) == 5
+    edge_index.numpy()[edge_index.numpy() == 1] = 0
+    assert dirichlet_energy(f, edge_index, weight) == 9
+
+
+@pytest.mark.parametrize("size", [0, 3])
+def test_no_edges(size):
+    empty = torch.empty(2, 0, dtype=torch.long)
+    assert laplacian_penalty(torch.rand(size, 2), empty, normalization="weight") == 0
+
+
+def test_compiles_without_a_graph_break():
+    edge_index, weight = random_graph(12)
+    logits = torch.randn(12, 3, dtype=torch.float64, requires_grad=True)
+
+    def loss(logits, weight):
+        return laplacian_penalty(logits.softmax(1), edge_index, weight, normalization="weight")
+
+    inputs = (logits, weight.requires_grad_())
+    compiled = torch.compile(loss, fullgraph=True, backend="aot_eager")
+    expected = torch.autograd.grad(loss(*inputs), inputs)
+    torch.testing.assert_close(torch.autograd.grad(compiled(*inputs), inputs), expected)
+
+
+@pytest.mark.parametrize(
+    ("edge_index", "weight", "message"),
+    [
+        (path(2), torch.tensor([1.0, -1]), "non-negative"),
+        (path(2), torch.tensor([1.0, torch.nan]), "edge 1"),
+        (path(2), torch.ones(3), "one value for each edge"),
+        (path(3), None, "node 2"),
+        (torch.ones(2, 2).to_sparse(), torch.ones(4), "beside a sparse matrix"),
+    ],
+)
+def test_bad_graphs(edge_index, weight, message):
+    with pytest.raises(ValueError, match=message):
+        laplacian_penalty(torch.eye(2), edge_index, weight)

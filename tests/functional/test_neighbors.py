@@ -1,0 +1,151 @@
+import resource
+import sys
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from pyg_augprop import knn_graph, nearest_neighbors
+from pyg_augprop.functional.search import exact, shortlist
+
+
+def neighbours(edge_index, node):
+    return sorted(edge_index[0, edge_index[1] == node].tolist())
+
+
+def true_distances(a, b):
+    return torch.cdist(a.double(), b.double(), compute_mode="donot_use_mm_for_euclid_dist")
+
+
+def assert_exact(x, k, edge_index, batch=None):
+    distance = true_distances(x, x).fill_diagonal_(torch.inf)
+    if batch is not None:
+        distance[batch != batch[:, None]] = torch.inf
+    expected = distance.topk(k, largest=False).values
+    found = torch.full_like(distance, torch.inf)
+    found[edge_index[1], edge_index[0]] = distance[edge_index[1], edge_index[0]]
+    assert edge_index.size(1) == expected.isfinite().sum()
+    torch.testing.assert_close(found.topk(k, largest=False).values, expected, rtol=1e-5, atol=0)
+
+
+@pytest.fixture(params=[0, 12], ids=["narrow", "wide"])
+def points(request, device):
+    """Pads points with zero columns, to reach the tree and the product with one case."""
+    return lambda x: F.pad(torch.as_tensor(x).reshape(len(x), -1), (0, request.param))
+
+
+def test_large_k(points):
+    assert neighbours(knn_graph(points(torch.arange(150.0)), 120), 0) == list(range(1, 121))
+
+
+def test_duplicates(points, backend):
+    edge_index = knn_graph(points([0.0, 0, 0, 0, 5]), 2, backend=backend)
+    assert edge_index.size(1) == 10
+    assert (edge_index[0] != edge_index[1]).all()
+
+
+def test_cosine(points, backend):
+    x = points([[1.0, 0], [100, 1], [1, 1]])
+    assert neighbours(knn_graph(x, 1, cosine=True, backend=backend), 0) == [1]
+
+
+def test_a_zero_vector_has_no_cosine_similarity():
+    x = torch.tensor([[1.0, 0], [0, 0], [1, 3]])
+    assert neighbours(knn_graph(x, 1, cosine=True), 0) == [2]
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.long])
+def test_other_dtypes(points, backend, dtype):
+    assert knn_graph(points([0, 300, 700]).to(dtype), 1, backend=backend)[0].tolist() == [1, 0, 1]
+
+
+def test_large_offset(points, backend):
+    x = points(1e6 + torch.arange(30.0) ** 2)
+    assert knn_graph(x, 1, backend=backend)[0].tolist() == [1, *range(29)]
+
+
+def test_unsorted_batch(points, backend):
+    edge_index = knn_graph(points([0, 0.1, 5, 5.1]), 1, torch.tensor([0, 1, 0, 1]), backend=backend)
+    assert edge_index.tolist() == [[2, 3, 0, 1], [0, 1, 2, 3]]
+
+
+@pytest.mark.parametrize(("size", "edges"), [(4, 12), (1, 0), (0, 0)])
+def test_few_nodes(backend, size, edges):
+    for batch in (None, torch.zeros(size, dtype=torch.long)):
+        assert knn_graph(torch.randn(size, 20), 9, batch, backend=backend).shape == (2, edges)
+
+
+@pytest.mark.parametrize("value", [torch.nan, torch.inf])
+def test_names_the_bad_row(value):
+    x = torch.randn(9, 3)
+    x[7, 1] = value
+    with pytest.raises(ValueError, match="row 7"):
+        knn_graph(x, 2)
+
+
+def test_missing_back_end_says_how_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch_cluster", None)
+    with pytest.raises(ImportError, match="pip install"):
+        knn_graph(torch.randn(5, 2), 2, backend="torch_cluster")
+
+
+HARD_DATA = {
+    "gaussian": lambda x: x,
+    "float64": lambda x: x.double(),
+    "offset": lambda x: x + 1e4,
+    "one huge column": lambda x: x * torch.tensor([1e5] + [1.0] * 23),
+    "distant clusters": lambda x: x * 1e-2 + 1e3 * torch.randn(3, 24)[torch.arange(len(x)) % 3],
+    "beyond float64 products": lambda x: x.double() + 1e9 * (torch.arange(len(x)) % 2)[:, None],
+    "outlier": lambda x: torch.cat([x[1:], x[:1] * 1e30]),
+    "mixed norms": lambda x: x * torch.logspace(-4, 4, len(x))[:, None],
+    "tiny": lambda x: x * 1e-30,
+    "duplicates": lambda x: x[torch.arange(len(x)) % 5],
+    "ties": lambda x: (x > 1.5).float(),
+    "line": lambda x: torch.arange(len(x))[:, None] * x[:1],
+}
+
+
+@pytest.mark.parametrize("first", [torch.bfloat16, torch.float32])
+@pytest.mark.parametrize("name", HARD_DATA)
+def test_exact_on_hard_data(device, monkeypatch, name, first):
+    for module in (shortlist, exact):
+        monkeypatch.setattr(module, "tile_size", lambda _: 256)
+    monkeypatch.setattr(exact, "precisions", lambda _: [first, torch.float64])
+    x = HARD_DATA[name](torch.randn(700, 24))
+    assert_exact(x, 7, knn_graph(x, 7, backend="exact"))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_agrees_with_the_dense_oracle(device, backend, seed):
+    torch.manual_seed(seed)
+    size, dim, k = (int(torch.randint(1, top, ())) for top in (900, 40, 60))
+    x = torch.randn(size + k, dim)
+    batch = torch.randint(seed**2, (len(x),)) if seed % 2 else None
+    with torch.autocast(device):
+        edge_index = knn_graph(x, k, batch, backend=backend)
+    assert_exact(x, k, edge_index, batch)
+
+
+@pytest.mark.parametrize(("size", "dim", "k"), [(2500, 16, 5), (300, 3, 4), (40, 200, 50)])
+def test_separate_queries(device, size, dim, k):
+    x, query = torch.randn(size, dim), torch.randn(300, dim)
+    expected = true_distances(query, x).topk(min(k, size), largest=False).indices
+    assert torch.equal(nearest_neighbors(x, query, k).sort().values, expected.sort().values)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss has other units")
+def test_memory_stays_far_below_n_squared():
+    x = torch.randn(100_000, 9)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    edge_index = knn_graph(x, 1)
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 2**20  # KiB
+    assert edge_index[0, 0] == true_distances(x[:1], x[1:]).argmin() + 1
+
+
+def test_approximate_recall(caplog):
+    pytest.importorskip("faiss")
+    x = torch.randn(6000, 6) @ torch.randn(6, 32)
+    with caplog.at_level("INFO"):
+        found = knn_graph(x, 10, backend="faiss")[0].view(-1, 10, 1)
+    assert (found == knn_graph(x, 10)[0].view(-1, 1, 10)).any(dim=2).float().mean() >= 0.95
+    assert "approximately" in caplog.text
