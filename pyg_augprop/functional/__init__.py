@@ -2,12 +2,14 @@
 
 from pyg_augprop.functional.affinity import gaussian_weights
 from pyg_augprop.functional.energy import dirichlet_energy, laplacian_penalty
+from pyg_augprop.functional.graph import UndirectedGraph
 from pyg_augprop.functional.labels import normalize_class_mass
 from pyg_augprop.functional.neighbors import knn_graph, nearest_neighbors
 from pyg_augprop.functional.solver import NotConvergedError
 
 __all__ = [
     "NotConvergedError",
+    "UndirectedGraph",
     "dirichlet_energy",
     "gaussian_weights",
     "knn_graph",

@@ -10,6 +10,13 @@ def working_dtype(*tensors: Tensor | None) -> torch.dtype:
     return torch.float64 if double else torch.float32
 
 
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Tells whether the device multiplies bfloat16 matrices in hardware."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 def full_precision(like: Tensor) -> torch.autocast:
     """Returns a context that suspends autocast on the tensor's device."""
     return torch.autocast(like.device.type, enabled=False)

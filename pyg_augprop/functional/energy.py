@@ -78,6 +78,11 @@ def laplacian_penalty(
     return trace / max(num_nodes, 1) ** 2 if normalization == "m2" else trace
 
 
+def laplacian_product(f: Tensor, edge_index: Tensor, edge_weight: Tensor) -> Tensor:
+    """Returns ``LF`` for ``[N, C]`` values."""
+    return _laplacian_form(f, edge_index, edge_weight)[1]
+
+
 class _Laplacian(NamedTuple):
     edge_index: Tensor
     edge_weight: Tensor
@@ -140,7 +145,7 @@ def _backward(
     f, edge_index, edge_weight, product = ctx.saved_tensors
     grad_f = None if grad_trace is None else 2 * grad_trace * product
     if grad_product is not None:  # Only second derivatives come this way.
-        second = _laplacian_form(grad_product, edge_index, edge_weight)[1]
+        second = laplacian_product(grad_product, edge_index, edge_weight)
         grad_f = second if grad_f is None else grad_f + second
     if not ctx.needs_input_grad[2]:
         return grad_f, None, None

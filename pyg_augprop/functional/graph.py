@@ -1,6 +1,7 @@
 """A checked, undirected graph for the solver."""
 
 from functools import cached_property
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -29,6 +30,17 @@ class UndirectedGraph:
             )
         self.row, self.col = row, col
         self.adjacency = to_csr(row, col, weight.double(), num_nodes)
+
+    @classmethod
+    def of(cls, graph: "Adj | Self", edge_weight: Tensor | None, num_nodes: int) -> "Self":
+        """Checks a graph, unless that has been done."""
+        if not isinstance(graph, UndirectedGraph):
+            return cls(graph, edge_weight, num_nodes)
+        if edge_weight is not None or graph.num_nodes != num_nodes:
+            raise ValueError(
+                f"This UndirectedGraph has its own weights, and needs {graph.num_nodes} rows of y"
+            )
+        return graph
 
     @cached_property
     def component(self) -> Tensor:

@@ -62,6 +62,6 @@ def normalize_class_mass(score: Tensor, prior: Tensor, steps: int = 1) -> Tensor
     One step is class-mass normalisation; more approach a Sinkhorn projection.
     """
     for _ in range(steps):
-        mass = score.sum(dim=-2, keepdim=True)
+        mass = score.sum(dim=0, keepdim=True)
         score = normalize_rows(score * (prior / mass.masked_fill(mass == 0, 1)))
     return score

@@ -84,7 +84,7 @@ class Propagation(SparseSum):
     def forward(
         self,
         y: Tensor,
-        edge_index: Adj,
+        edge_index: Adj | UndirectedGraph,
         mask: OptTensor = None,
         edge_weight: OptTensor = None,
         prediction: OptTensor = None,
@@ -106,7 +106,7 @@ class Propagation(SparseSum):
     def solve(
         self,
         y: Tensor,
-        edge_index: Adj,
+        edge_index: Adj | UndirectedGraph,
         mask: OptTensor = None,
         edge_weight: OptTensor = None,
         prediction: OptTensor = None,
@@ -115,14 +115,15 @@ class Propagation(SparseSum):
 
         Args:
             y: Class ids ``[N]``, or a float matrix ``[N, C]``.
-            edge_index: A graph with each edge in both directions.
+            edge_index: A graph with each edge in both directions. An :class:`UndirectedGraph`
+                spares repeated solves its checks.
             mask: The labelled nodes, as booleans or indices. Without it, ids below 0 and
                 zero rows are unlabelled.
             edge_weight: Non-negative weights. An edge's two weights are averaged.
             prediction: A model's ``[N, C]`` probabilities, to refine. They anchor every node.
         """
         with full_precision(y):
-            graph = UndirectedGraph(edge_index, edge_weight, len(y))
+            graph = UndirectedGraph.of(edge_index, edge_weight, len(y))
             dtype = working_dtype(y, graph.edge_weight, prediction)
             classes = self.num_classes if prediction is None else prediction.size(-1)
             labels, mask = label_matrix(y, mask, torch.float64, classes)

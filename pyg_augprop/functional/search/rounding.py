@@ -1,7 +1,11 @@
 """Points rounded for a cheap matrix product, with a bound on what the rounding costs."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
+
+from pyg_augprop.functional.checks import has_fast_bfloat16
 
 GROUP = 16  # Rows are padded to a multiple of this, so that any tile splits into groups.
 FAR = 1e30  # The squared norm of padding. Real points are scaled to stay far below it.
@@ -10,14 +14,11 @@ _NORM_PIECES = 3  # Three bfloat16 values add up to a float32.
 
 def precisions(device: torch.device) -> list[torch.dtype]:
     """Returns the formats whose products the bound holds for, cheapest first."""
-    if device.type == "cuda":
-        fast_half = torch.cuda.is_bf16_supported(including_emulation=False)
-        single = torch.backends.cuda.matmul.fp32_precision
-    else:
-        features = torch.cpu.get_capabilities()
-        fast_half = torch.backends.mkldnn.enabled and bool(features.get("avx512_bf16"))
-        single = torch.backends.mkldnn.matmul.fp32_precision  # type: ignore[attr-defined]
-    usable = {torch.bfloat16: fast_half, torch.float32: single in ("none", "ieee")}
+    backend: Any = torch.backends.cuda if device.type == "cuda" else torch.backends.mkldnn
+    usable = {
+        torch.bfloat16: has_fast_bfloat16(device),
+        torch.float32: backend.matmul.fp32_precision in ("none", "ieee"),  # Not TF32.
+    }
     return [dtype for dtype, ok in usable.items() if ok] + [torch.float64]
 
 

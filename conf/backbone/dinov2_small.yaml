@@ -1,0 +1,2 @@
+name: vit_small_patch14_dinov2.lvd142m
+size: 224

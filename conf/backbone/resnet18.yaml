@@ -1,0 +1,2 @@
+name: resnet18.tv_in1k
+size: 224

@@ -1,0 +1,1 @@
+name: pseudo_label

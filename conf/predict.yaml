@@ -1,0 +1,10 @@
+defaults:
+  - predict_schema
+  - _self_
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+hydra:
+  output_subdir: null
+  run:
+    dir: .

@@ -1,0 +1,38 @@
+"""Reads the data set that the settings name."""
+
+from pathlib import Path
+
+from pyg_augprop.data.builtin import read_cifar10, read_digits
+from pyg_augprop.data.class_names import check_distinct
+from pyg_augprop.data.embeddings_file import read_embeddings
+from pyg_augprop.data.examples import Dataset
+from pyg_augprop.data.folder import read_folder
+from pyg_augprop.data.labels_file import read_labels
+from pyg_augprop.data.settings import PIXELS, BackboneSettings, DataSettings
+
+
+def load_dataset(data: DataSettings, backbone: BackboneSettings) -> Dataset:
+    """Reads ids and labels, and embeddings if the data has them. Images stay on disk."""
+    root = Path(data.root or "").expanduser()
+    if data.name == "digits":
+        dataset = read_digits(as_images=backbone.name != PIXELS)
+    elif data.name == "cifar10":
+        dataset = read_cifar10(root)
+    elif data.name == "folder":
+        dataset = read_folder(root, class_folders=data.labels_file is None)
+    else:
+        dataset = read_embeddings(root)
+
+    pool = dataset.pool
+    if data.labels_file is not None:
+        files = data.labels_file if isinstance(data.labels_file, list) else [data.labels_file]
+        paths = [Path(str(file)).expanduser() for file in files]
+        listed = read_labels(paths, pool.ids, data.unlabelled)
+        pool.labels = [new or old for new, old in zip(listed, pool.labels, strict=True)]
+    if not any(pool.labels):
+        raise ValueError(
+            f"No example in {root} has a label. Give some with data.labels_file=FILE "
+            "(columns file,label or id,label), with class folders, or with an array y."
+        )
+    check_distinct(pool.labels + (dataset.test.labels if dataset.test else []))
+    return dataset

@@ -1,0 +1,41 @@
+"""Hides labels, to measure how a method does with few."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pyg_augprop.data.class_names import sorted_classes
+
+
+def check_amount(amount: object) -> None:
+    share = isinstance(amount, float) and 0 < amount <= 1
+    count = isinstance(amount, int) and not isinstance(amount, bool) and amount > 0
+    if not (amount is None or share or count):
+        raise ValueError(
+            f"labels must be a share such as 0.01, or a count such as 40 (got {amount!r})"
+        )
+
+
+def keep_labels(labels: Sequence[str | None], amount: float | None, seed: int) -> list[str | None]:
+    """Keeps a share or a count of the known labels: by class in proportion, and one at least."""
+    check_amount(amount)
+    if amount is None:
+        return list(labels)
+    code = {name: number for number, name in enumerate(sorted_classes(labels))}
+    y = np.array([-1 if label is None else code[label] for label in labels])
+    sizes = np.bincount(y[y >= 0])
+    total = amount if isinstance(amount, int) else max(len(sizes), round(amount * sizes.sum()))
+    if not len(sizes) <= total <= sizes.sum():
+        raise ValueError(
+            f"labels={amount} must be from {len(sizes)} (one for each class) to {sizes.sum()} "
+            "(all that are known). A share has a decimal point: 1.0 keeps all."
+        )
+
+    # A class's j-th label is due at (j + ½) / size. Taking the earliest keeps the proportions,
+    # and makes a smaller draw a part of a larger one.
+    order = np.random.default_rng(seed).permutation(np.flatnonzero(y >= 0))
+    order = order[np.argsort(y[order], kind="stable")]
+    place = np.arange(len(order)) - (sizes.cumsum() - sizes)[y[order]]
+    due = np.where(place == 0, 0, (place + 0.5) / sizes[y[order]])
+    kept = set(order[np.argsort(due, kind="stable")[:total]].tolist())
+    return [label if row in kept else None for row, label in enumerate(labels)]

@@ -1,0 +1,1 @@
+"""Measures, review lists and reports."""

@@ -1,0 +1,58 @@
+"""Which labels to check, and which examples to label next."""
+
+import torch
+from torch import Tensor
+
+from pyg_augprop.functional import nearest_neighbors
+from pyg_augprop.methods.base import Fit
+
+_SAMPLE = 6000
+K = dict(width=1.0, u=1.0, c=0.0)
+
+
+def disputed_labels(fit: Fit) -> tuple[Tensor, Tensor, Tensor]:
+    """Returns rows whose given label lost while held out, the winner, and its probability.
+
+    The rows come in order of the winner's lead over the given label.
+    """
+    folds = fit.folds
+    confidence, winner = fit.held_out.max(dim=1)
+    lead = confidence - fit.held_out.gather(1, folds.held_labels.unsqueeze(1)).squeeze(1)
+    order = lead.argsort(descending=True, stable=True)[: int((lead > 0).sum())]
+    return folds.rows[folds.held[order]], winner[order], confidence[order]
+
+
+def label_next(fit: Fit, space: Tensor, count: int, seed: int) -> Tensor:
+    """Returns unlabelled rows that stand for many uncertain examples far from any label.
+
+    Each pick is the example that brings the most uncertain examples closer to a label than they
+    were, so the picks are typical of their regions, and differ from each other.
+    """
+    generator = torch.Generator().manual_seed(seed)
+    open_rows = torch.ones(len(space), dtype=torch.bool, device=space.device)
+    open_rows = open_rows.index_fill(0, fit.folds.rows, False).nonzero().squeeze(1)
+    rows = open_rows[torch.randperm(len(open_rows), generator=generator)[: max(_SAMPLE, count)]]
+    if not len(rows):
+        return rows
+    points = space[rows]
+    distance = torch.cdist(points, points)
+    width = K["width"] * distance[:200].square().mean().clamp(min=1e-12) / 4
+    closeness = distance.square_().div_(-width).exp_()
+    nearest = space[fit.folds.rows][nearest_neighbors(space[fit.folds.rows], points, 1)[:, 0]]
+    covered = ((points - nearest).square().sum(dim=1, keepdim=True) / -width).exp()
+    doubt = (1.001 - fit.prob[rows].amax(dim=1)) ** K["u"]
+
+    gain = sum(
+        weight @ (close - cover).relu_()
+        for weight, close, cover in zip(
+            *(t.split(256) for t in (doubt, closeness, covered)), strict=True
+        )
+    )
+    picks = []
+    for _ in range(min(count, len(rows))):
+        picks.append(pick := int((gain * doubt ** K["c"]).argmax()))
+        closer = (closeness[pick] > covered[:, 0]).nonzero().squeeze(1)
+        before, after = covered[closer], closeness[pick, closer].unsqueeze(1)
+        gain -= doubt[closer] @ (closeness[closer].clamp_(before, after) - before)
+        covered[closer], gain[pick] = after, -torch.inf
+    return rows[picks]

@@ -1,0 +1,1 @@
+"""Ways to fit a head on embeddings, behind one interface."""

@@ -1,0 +1,90 @@
+"""Heads that learn soft labels for the whole pool from single views."""
+
+from collections.abc import Callable, Iterable
+
+import torch
+from torch import Tensor
+
+from pyg_augprop.functional.checks import has_fast_bfloat16
+from pyg_augprop.methods.head import affine_scores
+from pyg_augprop.methods.ledger import Ledger
+from pyg_augprop.methods.metric import Metric
+
+_DECAY = 0.15
+_HIDDEN = 512
+_MLP_AXES = 256
+
+
+class Student:
+    """Trains on a pool's ``[V, N, D]`` views, with weights on the metric's whitened axes."""
+
+    def __init__(
+        self, views: Tensor, metric: Metric, generator: torch.Generator, ledger: Ledger
+    ) -> None:
+        self.views, self.metric, self.generator, self.ledger = views, metric, generator, ledger
+
+    def learn_linear(self, start: Tensor, target: Tensor, steps: int) -> Tensor:
+        """Moves ``[R + 1, members, C]`` weights towards ``[N, members, C]`` probabilities."""
+        affine = start.clone().requires_grad_()
+        stiffness = (_DECAY / len(target) / self.metric.prior_scale.square()).view(-1, 1, 1)
+        self._descend(
+            lambda x: affine_scores(x, self.metric.to_features(affine)),
+            lambda: (stiffness * affine[:-1].square()).sum() / 2,
+            torch.optim.Adam([affine], lr=0.02, betas=(0.8, 0.99), fused=True),
+            target,
+            steps,
+            size=max(2048, 4 * target.size(2)),
+        )
+        return affine.detach()
+
+    def learn_mlp(self, linear: Tensor, target: Tensor) -> list[Tensor]:
+        """Adds a hidden layer to ``[D + 1, C]`` weights. Returns what ``Head.of`` takes."""
+        metric, device = self.metric, target.device
+        scale = metric.slowness[:_MLP_AXES] ** 0.25
+        axes = metric.axes[:, :_MLP_AXES] * (scale / scale.norm())
+        first = torch.randn(len(scale) + 1, _HIDDEN, generator=self.generator).to(device)
+        second = first.new_zeros(_HIDDEN, target.size(1))
+
+        def logits(x: Tensor) -> Tensor:
+            with torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device)):
+                extra = affine_scores((x - metric.centre) @ axes, first).relu() @ second
+            return affine_scores(x, linear) + extra
+
+        groups = [
+            {"params": [first.requires_grad_()], "lr": 0.1},
+            {"params": [second.requires_grad_()], "lr": 0.01},
+        ]
+        optimizer = torch.optim.AdamW(groups, weight_decay=0.1, fused=True)
+        self._descend(logits, lambda: 0.0, optimizer, target, steps=800, size=1024)
+        weights = axes @ first.detach()[:-1]
+        bias = first.detach()[-1:] - metric.centre @ weights
+        return [linear, torch.cat([weights, bias]), second.detach()]
+
+    def _descend(
+        self,
+        model: Callable[[Tensor], Tensor],
+        penalty: Callable[[], Tensor | float],
+        optimizer: torch.optim.Optimizer,
+        target: Tensor,
+        steps: int,
+        size: int,
+    ) -> None:
+        """Lowers the cross-entropy to the targets. No step waits for the device."""
+        rows = self.views.flatten(0, 1)
+        schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, steps)
+        batches: Iterable[Tensor] = [torch.arange(len(rows), device=rows.device)] * steps
+        if len(rows) > size:
+            drawn = torch.randint(len(rows), (steps, size), generator=self.generator)
+            batches = drawn.to(rows.device)
+        for batch in batches:
+            optimizer.zero_grad()
+            logits = model(rows.index_select(0, batch))
+            error = (
+                logits.detach().softmax(dim=-1).sub_(target.index_select(0, batch % len(target)))
+            )
+            # This has the cross-entropy's gradient, at half the cost.
+            ((logits * error).sum() / len(batch) + penalty()).backward()
+            optimizer.step()
+            schedule.step()
+        weights = sum(p.numel() for group in optimizer.param_groups for p in group["params"])
+        self.ledger.spend(4 * steps * min(size, len(rows)) * weights)

@@ -1,0 +1,35 @@
+"""Gives image examples their embeddings."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from pyg_augprop.data.backbone import Backbone
+from pyg_augprop.data.embed import embed_images
+from pyg_augprop.data.examples import Dataset, Examples, listing
+from pyg_augprop.data.settings import ViewSettings
+from pyg_augprop.functional.checks import check_finite
+
+log = logging.getLogger(__name__)
+
+
+def encode_examples(
+    examples: Examples, backbone: Backbone, views: ViewSettings, cache: Path | None
+) -> Examples:
+    assert examples.images is not None
+    embedded = embed_images(examples.images, backbone, views, cache)
+    check_finite(embedded.values.transpose(0, 1), f"The output of {backbone.settings.name}")
+    unreadable = dict(sorted(embedded.unreadable.items()))
+    if unreadable and unreadable.keys() != examples.unreadable.keys():
+        names = listing(examples.ids[row] for row in unreadable)
+        log.warning(f"Passing over {len(unreadable):,} unreadable images: {names}")
+    x, augmented = embedded.values[0], embedded.values[1:] if views.count else None
+    return replace(examples, x=x, views=augmented, unreadable=unreadable)
+
+
+def encode_dataset(
+    dataset: Dataset, backbone: Backbone, views: ViewSettings, cache: Path | None
+) -> Dataset:
+    """Embeds the pool with its views, and the test set without."""
+    pool, test = encode_examples(dataset.pool, backbone, views, cache), dataset.test
+    return Dataset(pool, test and encode_examples(test, backbone, replace(views, count=0), cache))

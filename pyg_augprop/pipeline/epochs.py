@@ -1,0 +1,98 @@
+"""The costlier modes: fresh views in every epoch, and an encoder that learns."""
+
+import copy
+import logging
+from dataclasses import replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from pyg_augprop.data.backbone import Backbone
+from pyg_augprop.data.embed import view_batch
+from pyg_augprop.data.examples import Picture
+from pyg_augprop.data.images import decode, fingerprint
+from pyg_augprop.data.views import canvas_size
+from pyg_augprop.methods.fit import fit_pool
+from pyg_augprop.methods.folds import Folds
+from pyg_augprop.methods.head import Head
+from pyg_augprop.methods.linear import LOSSES
+from pyg_augprop.pipeline.config import TrainConfig
+from pyg_augprop.pipeline.encode import encode_dataset, encode_examples
+from pyg_augprop.pipeline.outcome import Outcome, Source
+from pyg_augprop.pipeline.task import make_task
+
+log = logging.getLogger(__name__)
+
+
+def fit_on_fresh_views(
+    source: Source, given: list[str | None], config: TrainConfig, device: torch.device
+) -> Outcome:
+    """Embeds new views for each epoch. A frozen encoder's views stay valid, so all are kept."""
+    assert source.backbone is not None
+    pool, views = source.dataset.pool, [source.dataset.pool.views]
+    for epoch in range(1, config.encoder.epochs):
+        settings = replace(config.views, seed=config.views.seed + epoch)
+        views.append(encode_examples(pool, source.backbone, settings, config.cache()).views)
+    pool = replace(pool, views=torch.cat([view for view in views if view is not None]))
+    task = make_task(replace(source.dataset, pool=pool), given, device)
+    fit, probe = fit_pool(task.pool, config.method, config.graph, config.seed)
+    return Outcome(task, fit, probe, source.backbone, task.encoder_passes())
+
+
+def fit_with_tuned_encoder(
+    source: Source, given: list[str | None], config: TrainConfig, device: torch.device
+) -> Outcome:
+    """Alternates steps of the encoder on the supervised loss with new embeddings, graph and head."""
+    assert source.backbone is not None and source.dataset.pool.images is not None
+    schedule, backbone = config.encoder, copy.deepcopy(source.backbone)
+    backbone.is_published = False
+    task = make_task(source.dataset, given, device)
+    images = [source.dataset.pool.images[row] for row in task.rows]
+
+    # One fold stays unseen by the encoder: only those labels can still validate and calibrate.
+    folds = Folds(task.pool.y, len(task.classes), config.seed)
+    spent = torch.zeros_like(task.pool.y, dtype=torch.bool)
+    spent[folds.rows[folds.member != 1]] = True
+    seen = task.pool.y.masked_fill(~spent, -1)
+    fit, probe = fit_pool(replace(task.pool, y=seen), config.method, config.graph, config.seed)
+    passes = task.encoder_passes()
+
+    optimizer = torch.optim.AdamW(backbone.parameters(), lr=schedule.lr)
+    generator = torch.Generator().manual_seed(config.seed)
+    for epoch in range(1, schedule.epochs + 1):
+        for _ in range(schedule.steps):
+            passes += 3 * _step(backbone, fit.head, images, seen, optimizer, generator, config)
+        last = epoch == schedule.epochs
+        if last or epoch % schedule.rebuild_every == 0:
+            log.info(f"Epoch {epoch}: embedding the pool again, and rebuilding the graph")
+            views = replace(config.views, seed=config.views.seed + epoch * schedule.fresh_views)
+            task = make_task(encode_dataset(source.dataset, backbone, views, None), given, device)
+            pool = replace(task.pool, spent=spent) if last else replace(task.pool, y=seen)
+            fit, probe = fit_pool(pool, config.method, config.graph, config.seed)
+            passes += task.encoder_passes()
+    return Outcome(task, fit, probe, backbone, passes)
+
+
+def _step(
+    backbone: Backbone,
+    head: Head,
+    images: list[Picture],
+    y: Tensor,
+    optimizer: torch.optim.Optimizer,
+    generator: torch.Generator,
+    config: TrainConfig,
+) -> int:
+    """Updates the encoder on new views of some labelled images. Returns how many."""
+    rows = (y >= 0).nonzero().squeeze(1)
+    rows = rows[torch.randperm(len(rows), generator=generator)[: config.encoder.batch_size]]
+    batch = [images[row] for row in rows.tolist()]
+    views = replace(config.views, count=1, seed=int(torch.randint(2**62, (), generator=generator)))
+    decoded = [decode(image, canvas_size(backbone.size)) for image in batch]
+    inputs = view_batch(decoded, [fingerprint(image) for image in batch], backbone, views)[:, 1]
+    scores = head(backbone.requires_grad_(True).embed(inputs))
+    optimizer.zero_grad()
+    LOSSES[config.method.loss](scores, F.one_hot(y[rows], scores.size(1))).mean().backward()
+    optimizer.step()
+    backbone.requires_grad_(False)
+    return len(rows)
