@@ -1,7 +1,15 @@
+import csv
+import itertools
+import json
+import runpy
+import sys
 from importlib.util import find_spec
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torch_geometric import EdgeIndex
 
 
@@ -51,3 +59,63 @@ def as_adjacency(request):
         return getattr(matrix, f"to_sparse_{request.param}")(), None
 
     return convert
+
+
+class Run:
+    """A finished run's folder."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    @property
+    def metrics(self):
+        return json.loads((self.folder / "metrics.json").read_bytes())
+
+    def rows(self, name):
+        with (self.folder / name).open(encoding="utf-8", newline="") as file:
+            return list(csv.DictReader(file))
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def command(monkeypatch):
+    """Runs `python -m pyg_augprop.NAME` in this process, which spares each test the imports."""
+
+    def run(name, *overrides):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, overrides)])
+        runpy.run_module(f"pyg_augprop.{name}", run_name="__main__")
+
+    return run
+
+
+@pytest.fixture
+def train(command, tmp_path):
+    numbers = itertools.count()
+
+    def run(*overrides, folder=None):
+        folder = folder or tmp_path / f"run{next(numbers)}"
+        command("train", "report=false", *overrides, f"hydra.run.dir={folder}")
+        return Run(folder)
+
+    return run
+
+
+@pytest.fixture
+def photos(tmp_path):
+    """A flat folder of 45 noisy images in three colours, and a table that labels 12 of them."""
+    folder, rng, names = tmp_path / "photos", np.random.default_rng(0), ("red", "green", "blue")
+    folder.mkdir()
+    for number in range(45):
+        pixels = rng.integers(0, 110, (20 + number % 4, 24, 3), dtype=np.uint8)
+        pixels[..., number % 3] += 140
+        Image.fromarray(pixels).save(folder / f"{number:02}.jpg")
+    table = tmp_path / "labels.csv"
+    table.write_text("file,label\n" + "".join(f"{n:02}.jpg,{names[n % 3]}\n" for n in range(12)))
+    settings = ["data=folder", f"data.root={folder}", f"data.labels_file={table}"]
+    settings += ["backbone=pixels", "backbone.size=4"]
+    truth = {f"{number:02}.jpg": names[number % 3] for number in range(45)}
+    return SimpleNamespace(folder=folder, table=table, settings=settings, truth=truth)

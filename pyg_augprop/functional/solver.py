@@ -182,8 +182,10 @@ class _ImplicitSolve(torch.autograd.Function):
         edge_weight: Tensor,
         shift: Tensor | None,
     ) -> tuple[Tensor, SolveStats]:
-        rhs = system.neighbour_sum(boundary)
-        value, stats = system.solve_free(rhs if source is None else rhs + source)
+        if source is None or boundary.any():
+            rhs = system.neighbour_sum(boundary)
+            source = rhs if source is None else rhs.add_(source)
+        value, stats = system.solve_free(source)
         ctx.system = system
         ctx.save_for_backward(value.add_(boundary))
         return value, stats

@@ -24,7 +24,7 @@ def fit_pool(pool: Pool, settings: Settings, graph: GraphSettings, seed: int) ->
     """Fits the probe, and the method from it."""
     views = 0 if pool.views is None else len(pool.views)
     check_job(*pool.x.shape, views, pool.num_classes, settings, graph, in_memory=True)
-    with torch.enable_grad(), full_precision(pool.x):
+    with torch.inference_mode(False), torch.enable_grad(), full_precision(pool.x):
         probe = fit_probe(pool, settings, seed)
         return fit_method(probe, settings, graph, seed), probe
 

@@ -26,8 +26,10 @@ class Normalizer(nn.Module):
         spread = spread.double()
         varies = spread > 1e-6 * centre.abs()
         if varies.any():
-            scale = torch.where(varies, 1 / spread if standardize else 1.0, 0)
+            scale = torch.where(varies, 1 / spread if standardize else torch.ones_like(spread), 0)
             self.scale.copy_(scale / (spread * scale).norm())
+        else:
+            self.scale.zero_()
         self.centre.copy_(centre)
         return self
 

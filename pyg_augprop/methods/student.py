@@ -45,8 +45,11 @@ class Student:
         first = torch.randn(len(scale) + 1, _HIDDEN, generator=self.generator).to(device)
         second = first.new_zeros(_HIDDEN, target.size(1))
 
+        fast = has_fast_bfloat16(device)
+
         def logits(x: Tensor) -> Tensor:
-            with torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device)):
+            # Inside another autocast context, the cache would keep the first step's weights.
+            with torch.autocast(device.type, torch.bfloat16, fast, cache_enabled=False):
                 extra = affine_scores((x - metric.centre) @ axes, first).relu() @ second
             return affine_scores(x, linear) + extra
 

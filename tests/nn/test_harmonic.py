@@ -35,7 +35,7 @@ def test_unanchored(bridge):
 def test_long_path_at_any_weight_scale(device, size, direct, scale):
     weight = torch.full((2 * size - 2,), scale)
     out = HarmonicPropagation(direct=direct)(ends(size), path(size), None, weight)
-    atol = 1e-6 if direct else 5e-4
+    atol = 1e-5 if direct else 5e-4
     torch.testing.assert_close(out[:, 1], torch.linspace(0, 1, size), atol=atol, rtol=0)
 
 

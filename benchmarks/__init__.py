@@ -1,0 +1,1 @@
+"""Accuracy and speed beside the peers. Run each with ``python -m benchmarks.NAME``."""

@@ -1,0 +1,1 @@
+"""The layers on Cora, CiteSeer and PubMed."""

@@ -1,0 +1,1 @@
+"""Every public operation, timed beside its peers."""
