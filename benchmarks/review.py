@@ -1,4 +1,4 @@
-"""Measures the review list: are its picks worth more than random ones, and are its disputes right?"""
+"""Are the review list's picks worth more than random ones, and are its disputes right?"""
 
 import torch
 

@@ -18,7 +18,7 @@ from pyg_augprop import knn_graph
 
 
 def grow(x: Tensor, y: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    """Makes points on the data's manifold: each lies between a real one and two of its neighbours."""
+    """Makes more points, each between a real one and two of its neighbours."""
     if size <= len(x):
         return x[:size], y[:size]
     neighbours, rows = knn_graph(x, 20)[0].view(len(x), 20), torch.arange(size) % len(x)

@@ -62,7 +62,7 @@ class AugPropClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, views: Any = None) -> Self:
-        """Fits on ``X`` ``[N, D]``, ``y`` ``[N]`` and, if there are any, ``views`` ``[V, N, D]``."""
+        """Fits on ``X`` ``[N, D]``, ``y`` ``[N]`` and, optionally, ``views`` ``[V, N, D]``."""
         prior = None if self.class_prior is None else [float(p) for p in self.class_prior]
         settings = Settings(self.method, head=self.head, class_prior=prior)
         graph = GraphSettings(k=self.k)

@@ -1,4 +1,4 @@
-"""``python -m benchmarks.planetoid root=FOLDER``: accuracy, time and coverage on citation graphs."""
+"""``python -m benchmarks.planetoid root=FOLDER``: accuracy, time and coverage."""
 
 import time
 from collections.abc import Iterator

@@ -88,7 +88,7 @@ def _create(settings: BackboneSettings) -> tuple[nn.Module, int, Any, Any]:
             f"timm has no model named {name!r}. See timm.list_models(pretrained=True)."
         )
     try:
-        config = timm.get_pretrained_cfg(name)
+        config = timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
     except RuntimeError as error:
         raise ValueError(f"backbone.name={name}: {error}") from error
     size = settings.size or config.input_size[-1]
@@ -106,6 +106,7 @@ def _create(settings: BackboneSettings) -> tuple[nn.Module, int, Any, Any]:
     except Exception as error:  # The hub's client and timm's loaders share no base class.
         raise OSError(
             f"Cannot load the weights of {name} ({str(error)[:300]}). Without a network, get "
-            f"model.safetensors from huggingface.co/{config.hf_hub_id} and pass backbone.weights=FILE."
+            f"model.safetensors from huggingface.co/{config.hf_hub_id} and pass "
+            "backbone.weights=FILE."
         ) from error
     return model, size, config.mean, config.std

@@ -15,7 +15,8 @@ def read_digits(as_images: bool) -> Dataset:
     digits = load_digits()
 
     def examples(rows: np.ndarray) -> Examples:
-        ids, labels = [str(row) for row in rows], [str(label) for label in digits.target[rows]]
+        ids = [str(row) for row in rows]
+        labels: list[str | None] = [str(label) for label in digits.target[rows]]
         if as_images:
             return Examples(ids, labels, list((digits.images[rows] * 255 / 16).astype(np.uint8)))
         return Examples(ids, labels, x=torch.from_numpy(digits.data[rows]).float())

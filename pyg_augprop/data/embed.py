@@ -143,6 +143,9 @@ def _read_ahead(
 ) -> Iterator[list[tuple[int, T | Exception]]]:
     """Yields batches of rows with what was read or raised, while threads read the next few."""
 
+    def batch(part: Sequence[int]) -> list[tuple[int, T | Exception]]:
+        return [attempt(row) for row in part]
+
     def attempt(row: int) -> tuple[int, T | Exception]:
         try:
             return row, read(images[row])
@@ -153,7 +156,7 @@ def _read_ahead(
     with ThreadPoolExecutor(workers) as threads:
         pending: deque = deque()
         for start in range(0, len(rows), size):
-            pending.append(threads.submit(list, map(attempt, rows[start : start + size])))
+            pending.append(threads.submit(batch, rows[start : start + size]))
             if len(pending) > workers:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)

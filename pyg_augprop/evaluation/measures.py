@@ -11,7 +11,7 @@ from pyg_augprop.methods.base import Fit
 
 @dataclass
 class Truth:
-    """Labels that no method may see: -1 where unknown, and ``C`` for a class with no given label."""
+    """Labels that no method may see: -1 where unknown, and ``C`` for a class never given."""
 
     hidden: Tensor
     x_test: Tensor | None = None

@@ -7,7 +7,6 @@ from pyg_augprop.functional import nearest_neighbors
 from pyg_augprop.methods.base import Fit
 
 _SAMPLE = 6000
-K = dict(width=1.0, u=1.0, c=0.0)
 
 
 def disputed_labels(fit: Fit) -> tuple[Tensor, Tensor, Tensor]:
@@ -36,21 +35,18 @@ def label_next(fit: Fit, space: Tensor, count: int, seed: int) -> Tensor:
         return rows
     points = space[rows]
     distance = torch.cdist(points, points)
-    width = K["width"] * distance[:200].square().mean().clamp(min=1e-12) / 4
+    width = 0.7 * distance[:200].square().mean().clamp(min=1e-12)
     closeness = distance.square_().div_(-width).exp_()
     nearest = space[fit.folds.rows][nearest_neighbors(space[fit.folds.rows], points, 1)[:, 0]]
     covered = ((points - nearest).square().sum(dim=1, keepdim=True) / -width).exp()
-    doubt = (1.001 - fit.prob[rows].amax(dim=1)) ** K["u"]
+    doubt = 1.001 - fit.prob[rows].amax(dim=1)
 
-    gain = sum(
-        weight @ (close - cover).relu_()
-        for weight, close, cover in zip(
-            *(t.split(256) for t in (doubt, closeness, covered)), strict=True
-        )
-    )
+    gain = torch.zeros_like(doubt)
+    for part in torch.arange(len(rows)).split(256):
+        gain += doubt[part] @ (closeness[part] - covered[part]).relu_()
     picks = []
     for _ in range(min(count, len(rows))):
-        picks.append(pick := int((gain * doubt ** K["c"]).argmax()))
+        picks.append(pick := int(gain.argmax()))
         closer = (closeness[pick] > covered[:, 0]).nonzero().squeeze(1)
         before, after = covered[closer], closeness[pick, closer].unsqueeze(1)
         gain -= doubt[closer] @ (closeness[closer].clamp_(before, after) - before)

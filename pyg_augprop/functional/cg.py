@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 _CHECK_EVERY = 4  # A check costs about as much as a step, and waits for the device.
@@ -14,7 +15,10 @@ def conjugate_gradients(
     is_done: Callable[[Tensor, Tensor], bool],
     max_iter: int,
 ) -> tuple[Tensor, int]:
-    """Solves ``x - multiply(x) = b`` until ``is_done(x, residual)``. Returns ``x`` and the steps."""
+    """Solves ``x - multiply(x) = b`` until ``is_done(x, residual)``. Returns ``x`` and steps."""
+    width = b.size(1)
+    if b.is_cpu and b.dtype == torch.float32 and width > 8:
+        b = F.pad(b, (0, -width % 16))  # Whole vector registers are faster, zeros and all.
     x, residual, direction = torch.zeros_like(b), b.clone(), b.clone()
     scratch = b * b
     norm = scratch.sum(dim=0)
@@ -27,8 +31,8 @@ def conjugate_gradients(
         length = torch.where(active, norm / curvature, 0)
         x.addcmul_(direction, length)
         residual.addcmul_(image, length)
-        if step % _CHECK_EVERY == 0 and (not active.any() or is_done(x, residual)):
-            return x, step
+        if step % _CHECK_EVERY == 0 and (not active.any() or is_done(x[:, :width], residual)):
+            return x[:, :width], step
         previous, norm = norm, torch.mul(residual, residual, out=scratch).sum(dim=0)
         torch.addcmul(residual, direction, torch.where(active, norm / previous, 0), out=direction)
-    return x, max_iter
+    return x[:, :width], max_iter

@@ -1,5 +1,7 @@
 """Input checks and number formats that every operator shares."""
 
+from functools import cache
+
 import torch
 from torch import Tensor
 
@@ -10,6 +12,7 @@ def working_dtype(*tensors: Tensor | None) -> torch.dtype:
     return torch.float64 if double else torch.float32
 
 
+@cache
 def has_fast_bfloat16(device: torch.device) -> bool:
     """Tells whether the device multiplies bfloat16 matrices in hardware."""
     if device.type == "cuda":

@@ -13,7 +13,7 @@ from pyg_augprop.functional.adjacency import to_scipy
 
 
 def bandwidth(matrix: Tensor) -> int:
-    """Bounds the size of the graph's separators, whose cube is about the cost of a factorisation."""
+    """Bounds the size of the graph's separators. A factorisation costs about its cube."""
     graph = to_scipy(matrix)
     position = np.empty(len(matrix), dtype=np.int32)
     position[reverse_cuthill_mckee(graph, symmetric_mode=True)] = np.arange(len(matrix))

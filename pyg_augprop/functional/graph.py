@@ -1,7 +1,6 @@
 """A checked, undirected graph for the solver."""
 
 from functools import cached_property
-from typing import Self
 
 import torch
 from torch import Tensor
@@ -32,7 +31,9 @@ class UndirectedGraph:
         self.adjacency = to_csr(row, col, weight.double(), num_nodes)
 
     @classmethod
-    def of(cls, graph: "Adj | Self", edge_weight: Tensor | None, num_nodes: int) -> "Self":
+    def of(
+        cls, graph: "Adj | UndirectedGraph", edge_weight: Tensor | None, num_nodes: int
+    ) -> "UndirectedGraph":
         """Checks a graph, unless that has been done."""
         if not isinstance(graph, UndirectedGraph):
             return cls(graph, edge_weight, num_nodes)

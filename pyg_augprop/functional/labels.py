@@ -7,7 +7,7 @@ from pyg_augprop.functional.checks import check_finite
 
 
 def labelled_mask(y: Tensor, mask: Tensor | None) -> Tensor:
-    """Returns which nodes are labelled. Without a mask: ids from 0 up, or rows that are not zero."""
+    """Returns which nodes are labelled. Without a mask: ids from 0 up, or non-zero rows."""
     if mask is None:
         return (y != 0).any(dim=1) if y.dim() == 2 else y >= 0
     mask = torch.as_tensor(mask, device=y.device)

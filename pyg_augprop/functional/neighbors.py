@@ -1,5 +1,6 @@
 """Nearest neighbours and kNN graphs."""
 
+import math
 import operator
 
 import torch
@@ -77,18 +78,23 @@ def nearest_neighbors(x: Tensor, query: Tensor, k: int, *, cosine: bool = False)
 def as_points(*tensors: Tensor, cosine: bool = False, rescale: bool = True) -> list[Tensor]:
     """Returns checked, detached matrices whose Euclidean distances are safe to square."""
     dtype = working_dtype(*(t if t.is_floating_point() else t.double() for t in tensors))
-    points, largest = [], 0.0
+    points = []
     for x in tensors:
         if x.dim() not in (1, 2) or x.shape[1:] == (0,):
             raise ValueError(f"Points must have shape [N, D] or [N] (got {list(x.shape)})")
-        x = (x.unsqueeze(1) if x.dim() == 1 else x).detach().to(dtype).contiguous()
-        check_finite(x, "x")
-        points.append(_directions(x) if cosine else x)
-        if x.numel():
-            largest = max(largest, *(abs(float(end)) for end in points[-1].aminmax()))
+        points.append((x.unsqueeze(1) if x.dim() == 1 else x).detach().to(dtype).contiguous())
+    if len(widths := {x.size(1) for x in points}) > 1:
+        raise ValueError(f"Points and queries must have one width (got {sorted(widths)})")
+    ends = [abs(float(end)) for x in points if x.numel() for end in x.aminmax()]
+    if not all(map(math.isfinite, ends)):
+        for x in points:
+            check_finite(x, "x")
+    if cosine:
+        return [_directions(x) for x in points]
+    largest = max(ends, default=0.0)
     if largest > 1e10 or 0 < largest < 1e-6:
         # Dividing by a power of two changes no ranking.
-        scale = 2.0 ** -int(torch.tensor(largest, dtype=torch.float64).log2()) if rescale else 1
+        scale = 2.0 ** -math.frexp(largest)[1] if rescale else 1
         return [x.double() * scale for x in points]
     return points
 
@@ -98,7 +104,7 @@ def _directions(x: Tensor) -> Tensor:
     largest = x.abs().amax(dim=1, keepdim=True)
     zero = largest == 0
     x = torch.nn.functional.normalize(x / largest.masked_fill(zero, 1))
-    return torch.cat([x, zero.to(x.dtype)], dim=1) if zero.any() else x
+    return torch.cat([x, zero.to(x.dtype)], dim=1)
 
 
 def _suits_tree(x: Tensor) -> bool:

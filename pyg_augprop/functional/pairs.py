@@ -16,6 +16,6 @@ def pair_distances(x: Tensor, x_row: Tensor, y: Tensor, y_row: Tensor) -> Tensor
 
 
 def edge_products(a: Tensor, b: Tensor, edge_index: Tensor) -> Tensor:
-    """Returns ``<a_i - a_j, b_i - b_j>`` for each edge: the derivative of ``2 aᵀLb`` by its weight."""
+    """Returns ``<a_i - a_j, b_i - b_j>`` for each edge: ``2 aᵀLb`` differentiated by its weight."""
     source, target = edge_index
     return ((a[source] - a[target]) * (b[source] - b[target])).sum(dim=1)

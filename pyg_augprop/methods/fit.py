@@ -23,7 +23,8 @@ _SMALLEST_POOL = 30
 def fit_pool(pool: Pool, settings: Settings, graph: GraphSettings, seed: int) -> tuple[Fit, Probe]:
     """Fits the probe, and the method from it."""
     views = 0 if pool.views is None else len(pool.views)
-    check_job(*pool.x.shape, views, pool.num_classes, settings, graph, in_memory=True)
+    rows, dim = pool.x.shape
+    check_job(rows, dim, views, pool.num_classes, settings, graph, in_memory=True)
     with torch.inference_mode(False), torch.enable_grad(), full_precision(pool.x):
         probe = fit_probe(pool, settings, seed)
         return fit_method(probe, settings, graph, seed), probe

@@ -65,7 +65,7 @@ class Folds:
         return self.sees * (totals.unsqueeze(1) / (self.one_hot.T @ self.sees.float()))[self.labels]
 
     def held_out(self, scores: Tensor) -> Tensor:
-        """Picks from ``[n, members, C]`` each held label's score by the member that it is new to."""
+        """Picks from ``[n, members, C]`` each held label's score by the member denied it."""
         return scores[self.held, self.member[self.held]]
 
     def held_out_of_pool(self, scores: Tensor) -> Tensor:

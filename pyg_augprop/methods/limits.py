@@ -17,7 +17,7 @@ def check_job(
     graph: GraphSettings,
     in_memory: bool = False,
 ) -> None:
-    """Checks the limits and the memory. ``in_memory`` says that the embeddings are there already."""
+    """Checks the limits and the memory. ``in_memory`` says that the embeddings are loaded."""
     if dim > MAX_DIM:
         raise ValueError(
             f"The embeddings have {dim:,} columns, and the limit is {MAX_DIM:,}. "
@@ -27,7 +27,7 @@ def check_job(
         raise ValueError(f"There are {classes:,} classes, and the limit is {MAX_CLASSES:,}")
     if settings.class_prior is not None and len(settings.class_prior) != classes:
         raise ValueError(
-            f"class_prior has {len(settings.class_prior)} entries, but {classes} classes have labels"
+            f"class_prior has {len(settings.class_prior)} entries for {classes} classes"
         )
     copies = (views + 1) * (1 if in_memory else 2) + (views > 0)
     scores = 6 * classes * most_members(rows, classes)

@@ -34,7 +34,8 @@ class Metric:
     def graph_space(self, x: Tensor, num_classes: int) -> Tensor:
         """Returns the coordinates in which to look for neighbours."""
         kept = slice(0, max(_GRAPH_AXES, 2 * num_classes))
-        axes = self.axes[:, kept] * self.slowness[kept] ** 0.25
+        # Nearly white, but for axes on which neighbours differ as much as any two examples.
+        axes = (self.axes * self.slowness**1.25 / (self.slowness + 0.3))[:, kept]
         z = torch.addmm(-self.centre @ axes, x, axes)
         # As in the normaliser, a constant column keeps some of a row's length in few dimensions.
         return F.normalize(F.pad(z, (0, 1), value=float(z.square().mean().sqrt() * 8**0.5)))
@@ -49,7 +50,7 @@ class Metric:
 def learn_metric(
     views: Tensor, graph: GraphSettings, ledger: Ledger, generator: torch.Generator, learn: bool
 ) -> Metric:
-    """Solves ``total v = slowness · within v``, where ``within`` is ``XᵀLX`` plus the views' spread.
+    """Solves ``total v = slowness · within v``, with ``within = XᵀLX`` plus the views' spread.
 
     A linear score's Laplacian penalty over its variance is ``1 / slowness``. Preferring slow
     axes is therefore that penalty in a form that a constant score does not satisfy.

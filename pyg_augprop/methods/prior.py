@@ -25,13 +25,13 @@ def estimate_prior(logits: Tensor, counts: Tensor) -> Tensor:
     noise = error * (estimate.square() / counts).sum()
     if len(others):
         noise = (noise + (NUM_FOLDS - 1) * (others - estimate).square().sum(dim=1).mean()) / 2
-    noise += 0.01 * error + 1e-9  # No number of labels removes the model's own bias.
+    noise += 0.025 * error + 1e-9  # No number of labels removes the model's own bias.
 
     powers = torch.linspace(0, 1, 11, device=counts.device).unsqueeze(1)
     guesses = (powers * counts.log()).softmax(dim=1).sqrt()
     fit = -(guesses - estimate).square().sum(dim=1) * len(counts) / (2 * noise)
     guess = fit.softmax(dim=0) @ guesses
-    trust = (1 - (2 * noise / (guess - estimate).square().sum()) ** 2).clamp(min=0)
+    trust = (1 - (1.3 * noise / (guess - estimate).square().sum()) ** 2).clamp(min=0)
     prior = guess.lerp(estimate, trust).square()
     return prior / prior.sum()
 

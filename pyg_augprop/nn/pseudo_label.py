@@ -72,7 +72,7 @@ class PseudoLabel(SparseSum):
     def forward(
         self, y: Tensor, edge_index: Adj, mask: OptTensor = None, edge_weight: OptTensor = None
     ) -> PseudoLabels:
-        """Votes over a graph's incoming edges. The arguments are those of the propagation layers."""
+        """Votes over a graph's incoming edges. The arguments are as for propagation."""
         edge_index, edge_weight = to_edges(edge_index, edge_weight, len(y))
         weight = checked_weights(edge_index, edge_weight, len(y)).detach()
         target, order = edge_index[1].sort()

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -48,3 +49,10 @@ def process_group() -> Iterator[int]:
         yield dist.get_rank()
     finally:
         dist.destroy_process_group()
+
+
+def from_first_rank(folder: Path) -> Path:
+    shared = [folder]
+    if dist.is_initialized():
+        dist.broadcast_object_list(shared)
+    return shared[0]

@@ -4,6 +4,8 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
 from pyg_augprop.data.backbone import Backbone
 from pyg_augprop.data.embed import embed_images
 from pyg_augprop.data.examples import Dataset, Examples, listing
@@ -28,8 +30,12 @@ def encode_examples(
 
 
 def encode_dataset(
-    dataset: Dataset, backbone: Backbone, views: ViewSettings, cache: Path | None
+    dataset: Dataset, backbone: Backbone, views: ViewSettings, cache: Path | None, epochs: int = 1
 ) -> Dataset:
-    """Embeds the pool with its views, and the test set without."""
+    """Embeds the pool with new views for each epoch, and the test set without any."""
     pool, test = encode_examples(dataset.pool, backbone, views, cache), dataset.test
+    if epochs > 1:
+        seeds = range(views.seed + 1, views.seed + epochs)
+        more = [encode_examples(pool, backbone, replace(views, seed=s), cache) for s in seeds]
+        pool.views = torch.cat([part.views for part in (pool, *more) if part.views is not None])
     return Dataset(pool, test and encode_examples(test, backbone, replace(views, count=0), cache))

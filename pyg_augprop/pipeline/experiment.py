@@ -53,7 +53,7 @@ def _fingerprint(source: Source) -> str:
     for examples in filter(None, (source.dataset.pool, source.dataset.test)):
         digest.update(json.dumps(examples.labels).encode())
         for tensor in (examples.x, examples.views):
-            digest.update(b"" if tensor is None else tensor.contiguous().numpy())
+            digest.update(b"" if tensor is None else tensor.contiguous().numpy().data)
     for path in sorted(_PACKAGE.rglob("*.py")):
         digest.update(path.read_bytes())
     return digest.hexdigest()[:24]

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from omegaconf import OmegaConf
 from pyg_augprop.evaluation.estimate import estimate_accuracy
 from pyg_augprop.evaluation.tables import markdown, run_table
 from pyg_augprop.model import Classifier, model_files
-from pyg_augprop.pipeline.command import process_group
+from pyg_augprop.pipeline.command import from_first_rank, process_group
 from pyg_augprop.pipeline.config import TrainConfig
 from pyg_augprop.pipeline.experiment import run_experiment
 from pyg_augprop.pipeline.findings import Findings
@@ -30,16 +31,18 @@ _UNFINISHED = ".unfinished"
 def train(config: TrainConfig, folder: Path) -> None:
     """Runs the trainer or an experiment, and writes its files into ``folder``."""
     with process_group() as rank:
-        config.graph.distributed = True
-        if rank == 0:
-            _check_unused(folder, config)
-            check_writable(folder)
+        _check_unused(folder, config)
+        check_writable(folder)
+        first_folder = from_first_rank(folder)
         source = prepare(config)
         files, text = (run_experiment if config.experiment.methods else _run_once)(source, config)
     if rank == 0:
         _check_unused(folder, config)  # Another run may have finished meanwhile.
         _publish(folder, {"config.yaml": OmegaConf.to_yaml(asdict(config)).encode()} | files)
         print(f"\n{text}\n\nResults are in {folder}")
+    elif folder != first_folder:
+        with suppress(OSError):
+            folder.rmdir()  # Hydra made one for each rank.
 
 
 def _check_unused(folder: Path, config: TrainConfig) -> None:
@@ -64,9 +67,7 @@ def _run_once(source: Source, config: TrainConfig) -> tuple[dict[str, bytes], st
     log.info(f"Fitting {name} on {len(source.dataset.pool.ids):,} examples")
     baseline = fit_baseline(source, config)
     outcome = fit_from(baseline, source, config)
-    if name == "probe" and config.encoder == type(config.encoder)():
-        outcome = baseline
-    elif name == "probe":
+    if name == "probe" and outcome is not baseline:
         name = "tuned_probe"
     graph = measuring_graph(outcome, config)
     metrics = {

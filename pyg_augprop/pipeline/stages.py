@@ -38,10 +38,11 @@ def prepare(config: TrainConfig) -> Source:
         raise ValueError("encoder.finetune needs a backbone with weights")
     if encoder.fresh_views and not config.views.count:
         raise ValueError("encoder.fresh_views needs views.count above 0")
-    views = config.views.count * (1 if encoder.finetune else encoder.epochs)
-    classes = len(sorted_classes(dataset.pool.labels))
+    # A frozen encoder's views stay valid, so every epoch's are kept.
+    epochs = 1 if encoder.finetune else encoder.epochs
+    views, classes = config.views.count * epochs, len(sorted_classes(dataset.pool.labels))
     check_job(len(dataset.pool.ids), backbone.cost[0], views, classes, config.method, config.graph)
-    return Source(encode_dataset(dataset, backbone, config.views, config.cache()), backbone)
+    return Source(encode_dataset(dataset, backbone, config.views, config.cache(), epochs), backbone)
 
 
 def fit_baseline(source: Source, config: TrainConfig) -> Outcome:
@@ -56,15 +57,16 @@ def fit_baseline(source: Source, config: TrainConfig) -> Outcome:
 
 def fit_from(baseline: Outcome, source: Source, config: TrainConfig) -> Outcome:
     """Fits the method, on the same labels as the baseline."""
-    if not (config.encoder.finetune or config.encoder.fresh_views):
+    if config.method.name == "probe" and not config.encoder.finetune:
+        return baseline
+    if not config.encoder.finetune:
         fit = fit_method(baseline.probe, config.method, config.graph, config.seed)
         return replace(baseline, fit=fit, encoder_passes=baseline.task.encoder_passes())
 
-    from pyg_augprop.pipeline.epochs import fit_on_fresh_views, fit_with_tuned_encoder
+    from pyg_augprop.pipeline.finetune import fit_with_tuned_encoder
 
     given = keep_labels(source.dataset.pool.labels, config.labels, config.seed)
-    mode = fit_with_tuned_encoder if config.encoder.finetune else fit_on_fresh_views
-    return mode(source, given, config, config.torch_device())
+    return fit_with_tuned_encoder(source, given, config, config.torch_device())
 
 
 def measuring_graph(outcome: Outcome, config: TrainConfig) -> tuple[Tensor, Tensor]:

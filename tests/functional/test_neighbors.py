@@ -52,6 +52,7 @@ def test_cosine(points, backend):
 def test_a_zero_vector_has_no_cosine_similarity():
     x = torch.tensor([[1.0, 0], [0, 0], [1, 3]])
     assert neighbours(knn_graph(x, 1, cosine=True), 0) == [2]
+    assert nearest_neighbors(x[1:], x[:1], 1, cosine=True).item() == 1
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.long])

@@ -120,7 +120,7 @@ def test_results_are_not_overwritten_unasked(train, photos):
 
 def test_fresh_views_cost_more_encoding(train, photos):
     run = train(*photos.settings, "encoder.fresh_views=true", "encoder.epochs=3")
-    assert [entry["encoder_passes"] for entry in run.metrics.values()] == [45 * 7, 45 + 12 * 2]
+    assert [entry["encoder_passes"] for entry in run.metrics.values()] == [45 * 7, 45 + 12 * 6]
     assert labels_by_id(run) == photos.truth
 
 

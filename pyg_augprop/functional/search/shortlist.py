@@ -1,7 +1,7 @@
 """Finds each query's candidates in tiles of a low-precision distance matrix."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
@@ -69,7 +69,7 @@ class Shortlist:
         self._keys, self.keys = keys, keys[: queries.count]
         self._limit = torch.full((len(keys), 1), FAR / 2, device=device)
         self._limit[queries.count :] = -torch.inf
-        with _float32_sums():
+        with _float32_sums() if device.type == "cuda" else nullcontext():
             self._scan(points, queries, own)
 
     def _scan(self, points: RoundedPoints, queries: RoundedPoints, own: Tensor | None) -> None:

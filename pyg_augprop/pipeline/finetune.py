@@ -1,4 +1,4 @@
-"""The costlier modes: fresh views in every epoch, and an encoder that learns."""
+"""An encoder that learns from the supervised loss alone."""
 
 import copy
 import logging
@@ -18,32 +18,17 @@ from pyg_augprop.methods.folds import Folds
 from pyg_augprop.methods.head import Head
 from pyg_augprop.methods.linear import LOSSES
 from pyg_augprop.pipeline.config import TrainConfig
-from pyg_augprop.pipeline.encode import encode_dataset, encode_examples
+from pyg_augprop.pipeline.encode import encode_dataset
 from pyg_augprop.pipeline.outcome import Outcome, Source
 from pyg_augprop.pipeline.task import make_task
 
 log = logging.getLogger(__name__)
 
 
-def fit_on_fresh_views(
-    source: Source, given: list[str | None], config: TrainConfig, device: torch.device
-) -> Outcome:
-    """Embeds new views for each epoch. A frozen encoder's views stay valid, so all are kept."""
-    assert source.backbone is not None
-    pool, views = source.dataset.pool, [source.dataset.pool.views]
-    for epoch in range(1, config.encoder.epochs):
-        settings = replace(config.views, seed=config.views.seed + epoch)
-        views.append(encode_examples(pool, source.backbone, settings, config.cache()).views)
-    pool = replace(pool, views=torch.cat([view for view in views if view is not None]))
-    task = make_task(replace(source.dataset, pool=pool), given, device)
-    fit, probe = fit_pool(task.pool, config.method, config.graph, config.seed)
-    return Outcome(task, fit, probe, source.backbone, task.encoder_passes())
-
-
 def fit_with_tuned_encoder(
     source: Source, given: list[str | None], config: TrainConfig, device: torch.device
 ) -> Outcome:
-    """Alternates steps of the encoder on the supervised loss with new embeddings, graph and head."""
+    """Alternates supervised steps of the encoder with new embeddings, graph and head."""
     assert source.backbone is not None and source.dataset.pool.images is not None
     schedule, backbone = config.encoder, copy.deepcopy(source.backbone)
     backbone.is_published = False
