@@ -3,6 +3,7 @@ import itertools
 import json
 import runpy
 import sys
+from contextlib import nullcontext
 from importlib.util import find_spec
 from types import SimpleNamespace
 
@@ -24,7 +25,8 @@ def seeded():
 
 @pytest.fixture(params=["cpu", *(["cuda"] if torch.cuda.is_available() else [])])
 def device(request):
-    with torch.device(request.param):
+    """Runs a test with its tensors on each device."""
+    with torch.device("cuda") if request.param == "cuda" else nullcontext():
         yield request.param
 
 

@@ -1,5 +1,6 @@
 """``python -m benchmarks.planetoid root=FOLDER``: accuracy, time and coverage."""
 
+import re
 import time
 from collections.abc import Iterator
 from itertools import product
@@ -43,10 +44,11 @@ def evaluate(entry: Entry, graph: Citations, protocol: int | str, seeds: int) ->
 def main(config: DictConfig) -> None:
     torch.set_num_threads(1)
     folder, rows = Path(HydraConfig.get().runtime.output_dir), []
+    entries = {name: entry for name, entry in ENTRIES.items() if re.search(config.methods, name)}
     for name in config.datasets:
         graph = Citations(Path(config.root), name)
         for protocol, (method, entry) in tqdm(
-            list(product(config.protocols, ENTRIES.items())), name
+            list(product(config.protocols, entries.items())), name
         ):
             if (entry.features and graph.x is None) or (entry.public_only and protocol != "public"):
                 continue

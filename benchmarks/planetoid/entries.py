@@ -17,8 +17,8 @@ class Entry:
 
 
 _DECAYS = {"decay": [3e-4, 1e-3, 3e-3, 1e-2]}
-_PENALTY = {"decay": [3e-3], "penalty": [1.0], "view_penalty": [0.0, 1.0]}
-_PSEUDO = {"decay": [3e-3], "pseudo": [1.0], "class_mass": [False, True]}
+_PENALTY = {"decay": [1e-3, 3e-3], "penalty": [0.1, 0.3]}
+_PSEUDO = {"decay": [1e-3, 3e-3], "pseudo": [1.0], "class_mass": [False, True]}
 _network = partial(Entry, features=True, trained=True)
 
 ENTRIES = {
@@ -34,7 +34,7 @@ ENTRIES = {
         {"hops": [1, 4], "k": [100], "weight": [4.0, 16.0], "alpha": [0.5, 0.8, 0.9]},
         features=True,
     ),
-    "GNN + penalty + pseudo-labels": _network(networks.regularized, _PENALTY | _PSEUDO),
+    "GNN + penalty + pseudo-labels": _network(networks.regularized, _PSEUDO | {"penalty": [0.1]}),
     "GNN + penalty": _network(networks.regularized, _PENALTY, public_only=True),
     "GNN + pseudo-labels": _network(networks.regularized, _PSEUDO, public_only=True),
     "GNN alone": _network(networks.regularized, _DECAYS, public_only=True),

@@ -92,15 +92,13 @@ def regularized(
     valid: Tensor,
     decay: float,
     penalty: float = 0.0,
-    view_penalty: float = 0.0,
     pseudo: float = 0.0,
     class_mass: bool = False,
 ) -> Tensor:
     """Trains APPNP on two noisy views, with the penalty and pseudo-labels.
 
     Args:
-        penalty: The coefficient on the citations joined with the feature graph.
-        view_penalty: The coefficient on the edges between a node's two views.
+        penalty: The coefficient on the joined graph, and on edges between a node's two views.
         pseudo: The coefficient of the pseudo-labels' loss.
         class_mass: Gives the classes equal mass before pseudo-labelling.
     """
@@ -115,8 +113,8 @@ def regularized(
         logits = model(views=2)
         prob, extra = logits.softmax(dim=2), 0.0
         joined.prob, ties.prob = prob.flatten(1), prob.flatten(0, 1)
-        for weight, data in ((penalty, joined), (view_penalty, ties)):
-            extra += weight and weight * regularizer(data).laplacian_reg
+        if penalty:
+            extra += penalty * sum(regularizer(data).laplacian_reg for data in (joined, ties))
         if pseudo:
             # A running mean over epochs, which starts at propagation's answer.
             belief = belief.lerp(prob.detach().mean(dim=1), 0.05)

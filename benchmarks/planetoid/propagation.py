@@ -53,15 +53,17 @@ def pyg_label_propagation(graph: Citations, y: Tensor, layers: int, alpha: float
 
 
 def graph_learning(graph: Citations, y: Tensor, model: str) -> Tensor:
-    """Runs on the anchored nodes: its solvers fail where a component has no label."""
-    nodes = UndirectedGraph(graph.edge_index, None, graph.size).reached_from(y >= 0)
-    nodes = nodes & (graph.edge_index[0].bincount(minlength=graph.size) > 0)
-    matrix = to_scipy_sparse_matrix(graph.edge_index, num_nodes=graph.size).tocsr()
-    matrix = matrix[nodes.numpy()][:, nodes.numpy()].astype(float)
-    rows = (y[nodes] >= 0).nonzero().squeeze(1)
-    classes, codes = y[nodes][rows].unique(return_inverse=True)
-    options = {"solver": "gradient_descent"} if model == "poisson" else {}
-    learner = getattr(graphlearning.ssl, model)(matrix, **options)
+    """Runs on each labelled component by itself: its solvers assume a connected graph."""
+    component = UndirectedGraph(graph.edge_index, None, graph.size).component
+    matrix = to_scipy_sparse_matrix(graph.edge_index, num_nodes=graph.size).tocsr().astype(float)
     label = y.clone()
-    label[nodes] = classes[learner.fit_predict(rows.numpy(), codes.numpy())]
+    for number in component[y >= 0].unique():
+        nodes = (component == number).nonzero().squeeze(1)
+        rows = (y[nodes] >= 0).nonzero().squeeze(1)
+        classes, codes = y[nodes][rows].unique(return_inverse=True)
+        if len(classes) == 1:
+            label[nodes] = classes
+        elif len(rows) < len(nodes):
+            learner = getattr(graphlearning.ssl, model)(matrix[nodes.numpy()][:, nodes.numpy()])
+            label[nodes] = classes[learner.fit_predict(rows.numpy(), codes.numpy())]
     return label

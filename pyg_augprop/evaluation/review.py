@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from pyg_augprop.functional import nearest_neighbors
+from pyg_augprop.functional.sampling import sample, seeded
 from pyg_augprop.methods.base import Fit
 
 _SAMPLE = 6000
@@ -27,10 +28,9 @@ def label_next(fit: Fit, space: Tensor, count: int, seed: int) -> Tensor:
     Each pick is the example that brings the most uncertain examples closer to a label than they
     were, so the picks are typical of their regions, and differ from each other.
     """
-    generator = torch.Generator().manual_seed(seed)
     open_rows = torch.ones(len(space), dtype=torch.bool, device=space.device)
     open_rows = open_rows.index_fill(0, fit.folds.rows, False).nonzero().squeeze(1)
-    rows = open_rows[torch.randperm(len(open_rows), generator=generator)[: max(_SAMPLE, count)]]
+    rows = open_rows[sample(len(open_rows), max(_SAMPLE, count), seeded(seed), space.device)]
     if not len(rows):
         return rows
     points = space[rows]

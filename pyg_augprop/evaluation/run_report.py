@@ -12,6 +12,7 @@ from torch import Tensor
 from pyg_augprop.data.examples import Picture
 from pyg_augprop.data.images import READ_ERRORS, decode
 from pyg_augprop.evaluation.page import data_url
+from pyg_augprop.functional.sampling import sample, seeded
 
 _MAP_POINTS = 1000
 _MATRIX_CLASSES = 25
@@ -24,8 +25,8 @@ def colour(number: int) -> str:
 
 def embedding_map(space: Tensor, label: Tensor, given: Tensor) -> list[dict[str, Any]]:
     """Returns a t-SNE of a sample, from 0 to 1, with the labelled points last."""
-    order = torch.randperm(len(space), generator=torch.Generator().manual_seed(0))
-    is_given = given.cpu()[order]
+    order = sample(len(space), len(space), seeded(0), space.device)
+    is_given = given[order]
     shown = order[is_given][: _MAP_POINTS // 5]
     rows = torch.cat([order[~is_given][: _MAP_POINTS - len(shown)], shown])
     if len(shown) == len(rows):

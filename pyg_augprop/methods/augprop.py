@@ -1,9 +1,9 @@
 """The default method: learn a metric, propagate, and teach a head that needs no graph."""
 
-import torch
 from torch import Tensor
 
 from pyg_augprop.functional import UndirectedGraph, normalize_class_mass
+from pyg_augprop.functional.sampling import seeded
 from pyg_augprop.methods.base import Fit
 from pyg_augprop.methods.diffusion import Diffusion
 from pyg_augprop.methods.folds import Folds
@@ -22,9 +22,9 @@ _STEPS_A_ROUND = 30
 
 
 def fit_augprop(probe: Probe, settings: Settings, graph: GraphSettings, seed: int) -> Fit:
-    """Fits the method that ``docs/method.md`` describes, for all of the probe's members."""
+    """Fits the method that ``docs/methods.md`` describes, for all of the probe's members."""
     folds, ledger, x = probe.folds, probe.ledger.copy(), probe.mean_view
-    generator = torch.Generator().manual_seed(seed)
+    generator = seeded(seed)
     metric = learn_metric(probe.views, graph, ledger, generator, settings.uses("metric"))
     space = metric.graph_space(x, len(folds.counts))
     edges = build_graph(space, graph, ledger)

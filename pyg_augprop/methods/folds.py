@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pyg_augprop.functional.sampling import sample, seeded
 from pyg_augprop.methods.calibration import Judge
 
 NUM_FOLDS = 5
@@ -33,8 +34,7 @@ class Folds:
         self.labels = y[self.rows]
         self.counts = torch.bincount(self.labels, minlength=num_classes)
         self.one_hot = F.one_hot(self.labels, num_classes).float()
-        order = torch.randperm(len(self.rows), generator=torch.Generator().manual_seed(seed))
-        order = order.to(y.device)
+        order = sample(len(self.rows), len(self.rows), seeded(seed), y.device)
         order = order[self.labels[order].argsort(stable=True)]
         order = order[self.counts[self.labels[order]] > 1]
         if spent is not None:

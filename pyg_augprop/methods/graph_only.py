@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_augprop.functional import UndirectedGraph
+from pyg_augprop.functional.sampling import seeded
 from pyg_augprop.methods.base import Fit
 from pyg_augprop.methods.head import affine_scores
 from pyg_augprop.methods.ledger import Ledger
@@ -49,7 +50,7 @@ def fit_pseudo_label(probe: Probe, settings: Settings, graph: GraphSettings, see
 
 def _teach(probe: Probe, prob: Tensor, graph: GraphSettings, seed: int, ledger: Ledger) -> Fit:
     """Fits a head to ``[N, members, C]`` labels. The probe fills the rows that are zero."""
-    folds, generator = probe.folds, torch.Generator().manual_seed(seed)
+    folds, generator = probe.folds, seeded(seed)
     open_rows = ~prob.any(dim=2, keepdim=True)
     by_probe = affine_scores(probe.mean_view, probe.adapted_to(folds.counts)).softmax(dim=2)
     target = torch.where(open_rows, by_probe, F.one_hot(prob.argmax(dim=2), prob.size(2)))

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from pyg_augprop.functional.sampling import sample, seeded
 from pyg_augprop.methods.base import Fit
 from pyg_augprop.methods.head import affine_scores
 from pyg_augprop.methods.ledger import Ledger
@@ -55,13 +56,10 @@ def _train(
 ) -> tuple[Tensor, list[tuple[float, Tensor]]]:
     """Returns ``[lambdas, D + 1, members, C]`` weights, and their losses against FLOPs."""
     folds, start = probe.folds, probe.linear.affine
-    generator = torch.Generator().manual_seed(seed)
+    generator = seeded(seed)
     nodes = probe.views[1:] if len(probe.views) > 1 else probe.views
     unlabelled = torch.ones(nodes.size(1), dtype=torch.bool, device=nodes.device)
     unlabelled = unlabelled.index_fill(0, folds.rows, False).nonzero().squeeze(1)
-
-    def draw(count: int, size: int) -> Tensor:
-        return torch.randperm(count, generator=generator)[:size].to(nodes.device)
 
     def graph_of(views: Tensor) -> Data:
         example = torch.arange(views.size(1), device=nodes.device).repeat(len(views))
@@ -76,11 +74,11 @@ def _train(
     pool_data = graph_of(nodes) if graph.scope == "pool" else None
     weights, curve = folds.weights(), []
     for _ in range(settings.steps):
-        labels = draw(len(folds.rows), graph.batch_size)
+        labels = sample(len(folds.rows), graph.batch_size, generator, nodes.device)
         rows = folds.rows[labels]
         data = pool_data
         if data is None:
-            others = unlabelled[draw(len(unlabelled), graph.batch_size)]
+            others = unlabelled[sample(len(unlabelled), graph.batch_size, generator, nodes.device)]
             data = graph_of(nodes[:, torch.cat([rows[: graph.batch_size // 8 + 1], others])])
         prob = (affine_scores(data.x, affine) / settings.tau).softmax(dim=-1)
         data.prob = (prob * roots).flatten(1)

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_augprop.functional.energy import laplacian_product
+from pyg_augprop.functional.sampling import sample
 from pyg_augprop.methods.ledger import Ledger
 from pyg_augprop.methods.pool_graph import build_graph
 from pyg_augprop.methods.settings import GraphSettings
@@ -55,8 +56,7 @@ def learn_metric(
     A linear score's Laplacian penalty over its variance is ``1 / slowness``. Preferring slow
     axes is therefore that penalty in a form that a constant score does not satisfy.
     """
-    sample = torch.randperm(views.size(1), generator=generator)[:_SAMPLE].to(views.device)
-    views = views.index_select(1, sample)
+    views = views.index_select(1, sample(views.size(1), _SAMPLE, generator, views.device))
     x = views.mean(dim=0)
     centre = x.mean(dim=0)
     noise, x = views.sub_(x).flatten(0, 1), x - centre

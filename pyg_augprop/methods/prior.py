@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from pyg_augprop.functional.sampling import sample, seeded
 from pyg_augprop.methods.folds import NUM_FOLDS
 
 _SAMPLE = 10_000
@@ -15,8 +16,7 @@ def estimate_prior(logits: Tensor, counts: Tensor) -> Tensor:
     guess, as far as their noise explains their distance from it. The guess is the power of the
     labels' proportions, from 0 (equal classes) to 1 (labels in proportion), that fits them best.
     """
-    sample = torch.randperm(len(logits), generator=torch.Generator().manual_seed(0))[:_SAMPLE]
-    prob = logits[sample.to(logits.device)].softmax(dim=2)
+    prob = logits[sample(len(logits), _SAMPLE, seeded(0), logits.device)].softmax(dim=2)
     roots = _likeliest_proportions(prob).sqrt()  # Roots make the classes' noise comparable.
     estimate, others = roots[0], roots[1:]
 

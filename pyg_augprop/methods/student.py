@@ -42,7 +42,9 @@ class Student:
         metric, device = self.metric, target.device
         scale = metric.slowness[:_MLP_AXES] ** 0.25
         axes = metric.axes[:, :_MLP_AXES] * (scale / scale.norm())
-        first = torch.randn(len(scale) + 1, _HIDDEN, generator=self.generator).to(device)
+        first = torch.randn(len(scale) + 1, _HIDDEN, generator=self.generator, device="cpu").to(
+            device
+        )
         second = first.new_zeros(_HIDDEN, target.size(1))
 
         fast = has_fast_bfloat16(device)
@@ -77,7 +79,7 @@ class Student:
         schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, steps)
         batches: Iterable[Tensor] = [torch.arange(len(rows), device=rows.device)] * steps
         if len(rows) > size:
-            drawn = torch.randint(len(rows), (steps, size), generator=self.generator)
+            drawn = torch.randint(len(rows), (steps, size), generator=self.generator, device="cpu")
             batches = drawn.to(rows.device)
         for batch in batches:
             optimizer.zero_grad()

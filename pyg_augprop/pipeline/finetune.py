@@ -13,6 +13,7 @@ from pyg_augprop.data.embed import view_batch
 from pyg_augprop.data.examples import Picture
 from pyg_augprop.data.images import decode, fingerprint
 from pyg_augprop.data.views import canvas_size
+from pyg_augprop.functional.sampling import sample, seeded
 from pyg_augprop.methods.fit import fit_pool
 from pyg_augprop.methods.folds import Folds
 from pyg_augprop.methods.head import Head
@@ -44,7 +45,7 @@ def fit_with_tuned_encoder(
     passes = task.encoder_passes()
 
     optimizer = torch.optim.AdamW(backbone.parameters(), lr=schedule.lr)
-    generator = torch.Generator().manual_seed(config.seed)
+    generator = seeded(config.seed)
     for epoch in range(1, schedule.epochs + 1):
         for _ in range(schedule.steps):
             passes += 3 * _step(backbone, fit.head, images, seen, optimizer, generator, config)
@@ -70,7 +71,7 @@ def _step(
 ) -> int:
     """Updates the encoder on new views of some labelled images. Returns how many."""
     rows = (y >= 0).nonzero().squeeze(1)
-    rows = rows[torch.randperm(len(rows), generator=generator)[: config.encoder.batch_size]]
+    rows = rows[sample(len(rows), config.encoder.batch_size, generator, y.device)]
     batch = [images[row] for row in rows.tolist()]
     views = replace(config.views, count=1, seed=int(torch.randint(2**62, (), generator=generator)))
     decoded = [decode(image, canvas_size(backbone.size)) for image in batch]

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 import torch
 from torch import Tensor
 
+from pyg_augprop.functional.sampling import sample, seeded
 from pyg_augprop.functional.search.exact import exact_search
 
 log = logging.getLogger(__name__)
@@ -33,12 +34,12 @@ def approximate_search(x: Tensor, query: Tensor, k: int) -> Tensor:
     index.train(points.numpy())
     index.add(points.numpy())
 
-    sample = points[torch.randperm(len(x), generator=torch.Generator().manual_seed(0))[:_SAMPLE]]
-    truth = exact_search(points, sample, k, None)
-    radius = (points[truth] - sample.unsqueeze(1)).square().sum(dim=2).amax(dim=1, keepdim=True)
+    probes = points[sample(len(x), _SAMPLE, seeded(0), points.device)]
+    truth = exact_search(points, probes, k, None)
+    radius = (points[truth] - probes.unsqueeze(1)).square().sum(dim=2).amax(dim=1, keepdim=True)
     while True:
         # By distance, so that ties count. The first hit is the sampled point itself.
-        distance = torch.from_numpy(index.search(sample.numpy(), k)[0])[:, min(1, k - 1) :]
+        distance = torch.from_numpy(index.search(probes.numpy(), k)[0])[:, min(1, k - 1) :]
         recall = float((distance <= radius * (1 + 1e-5)).float().mean())
         if recall >= _TARGET_RECALL or index.nprobe == lists:
             break
@@ -50,7 +51,7 @@ def approximate_search(x: Tensor, query: Tensor, k: int) -> Tensor:
 
     # Queries of one list probe the same lists, which then stay in the cache.
     home = torch.from_numpy(index.quantizer.search(queries.numpy(), 1)[1][:, 0])
-    found = torch.empty(len(queries), k, dtype=torch.long)
+    found = home.new_empty(len(queries), k)
     for rows in home.argsort().split(2**14):
         found[rows] = torch.from_numpy(index.search(queries[rows].numpy(), k)[1])
     if (short := found[:, -1] < 0).any():  # The probed lists held fewer than k points.

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from pyg_augprop.functional.pairs import pair_distances
+from pyg_augprop.functional.sampling import sample, seeded
 from pyg_augprop.functional.search.rounding import RoundedPoints, precisions
 from pyg_augprop.functional.search.shortlist import (
     EMPTY,
@@ -31,7 +32,7 @@ def exact_search(x: Tensor, query: Tensor, k: int, own: Tensor | None) -> Tensor
         return _search_by_precision(x, query, k, own)
 
     # In a random order each tile is a fair sample, so the limits tighten at once.
-    order = torch.randperm(len(x), generator=torch.Generator().manual_seed(0)).to(x.device)
+    order = sample(len(x), len(x), seeded(0), x.device)
     position = torch.empty_like(order).scatter_(0, order, torch.arange(len(x), device=x.device))
     shuffled = x.index_select(0, order)
     if own is None:
