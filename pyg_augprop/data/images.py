@@ -1,6 +1,7 @@
 """Reads an image as a viewer shows it."""
 
 import hashlib
+import struct
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,16 @@ from torch import Tensor
 from pyg_augprop.data.examples import Picture
 
 #: What Pillow raises for a damaged or oversized file.
-READ_ERRORS = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
+READ_ERRORS = (
+    OSError,
+    ValueError,
+    SyntaxError,
+    EOFError,
+    LookupError,
+    TypeError,
+    struct.error,
+    Image.DecompressionBombError,
+)
 
 
 class Decoded(NamedTuple):

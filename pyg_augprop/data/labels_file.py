@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
@@ -116,7 +117,7 @@ def _below(
         if any(cell.strip() for cell in row[len(header) :]) or "\n" in label.strip():
             raise ValueError(
                 f"Row {line} of {path} does not fit the header: {str(row)[:120]}. "
-                "Quote a name that holds the separator, and close every quote."
+                "Quote a name that holds the separator, close every quote, and keep a name on one line."
             )
         yield Entry(line, unguard(name.strip()), unguard(label))
 
@@ -127,7 +128,12 @@ def _clean(path: Path, entries: list[Entry], unlabelled: Sequence[str] | None) -
     if padded := sorted(name for name in names if name.strip() in names - {name}):
         pairs = (f"{name!r} as {name.strip()!r}" for name in padded)
         log.warning(f"{path}: ignoring outer spaces, and reading {listing(pairs)}")
-    spelling = {name: name.strip() for name in names}
+    # Unicode has two ways to write an accent. The first that a name was given in is kept.
+    first: dict[str, str] = {}
+    spelling = {
+        name: first.setdefault(unicodedata.normalize("NFC", name.strip()), name.strip())
+        for name in dict.fromkeys(entry.label for entry in entries)
+    }
     numbers = {name: _WHOLE_NUMBER.fullmatch(spelling[name]) for name in names}
     if all(numbers.values()):
         spelling = {name: number[1] for name, number in numbers.items() if number}

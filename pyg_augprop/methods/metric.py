@@ -61,8 +61,8 @@ def learn_metric(
     centre = x.mean(dim=0)
     noise, x = views.sub_(x).flatten(0, 1), x - centre
     count, dim = x.shape
-    total = (x.T @ x).double() / count
     within = identity = torch.eye(dim, dtype=torch.float64, device=x.device)
+    total = (x.T @ x).double() / count + 1e-15 * identity  # The sample may be one point, repeated.
     if learn:
         neighbours = build_graph(x, replace(graph, rho="local"), ledger)
         within = (x.T @ laplacian_product(x, *neighbours) / neighbours[1].sum()).double()

@@ -16,7 +16,7 @@ class GraphSettings:
     """The kNN graph. See ``docs/trainer.md``."""
 
     k: int = 10
-    rho: float | str = "local"
+    rho: int | float | str = "local"
     backend: str = "auto"
     scope: str = "batch"
     batch_size: int = 1024

@@ -24,7 +24,7 @@ def encode_examples(
     unreadable = dict(sorted(embedded.unreadable.items()))
     if unreadable and unreadable.keys() != examples.unreadable.keys():
         names = listing(examples.ids[row] for row in unreadable)
-        log.warning(f"Passing over {len(unreadable):,} unreadable images: {names}")
+        log.warning(f"Unreadable images, passed over ({len(unreadable):,}): {names}")
     x, augmented = embedded.values[0], embedded.values[1:] if views.count else None
     return replace(examples, x=x, views=augmented, unreadable=unreadable)
 

@@ -73,6 +73,7 @@ def test_names_that_differ_by_case_or_spaces(read, caplog):
             check_distinct(["big cat", other, None])
     assert read("file,label\na.jpg,cat\nb,cat \n")[:2] == ["cat", "cat"]
     assert "'cat '" in caplog.text
+    assert read("file,label\na.jpg,caf\xe9\nb,cafe\u0301\n")[:2] == ["café", "café"]
 
 
 def test_numbers(read):

@@ -134,6 +134,12 @@ def test_separate_queries(device, size, dim, k):
     assert torch.equal(nearest_neighbors(x, query, k).sort().values, expected.sort().values)
 
 
+def test_a_share_of_the_queries_gives_the_same_rows():
+    x, own = torch.randn(2500, 16).round()[torch.arange(3000) % 2500], torch.arange(700, 1500)
+    whole = knn_graph(x, 5)[0].view(-1, 5)[own]
+    assert torch.equal(exact.exact_search(x, x[own], 5, own).sort().values, whole.sort().values)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss has other units")
 def test_memory_stays_far_below_n_squared():
     x = torch.randn(100_000, 9)

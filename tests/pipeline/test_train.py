@@ -30,7 +30,13 @@ def test_test_labels_change_nothing(train, tmp_path, method):
     x = rng.normal(size=(90, 5)) + y[:, None]
     for y_test in (y, rng.permutation(y)):
         np.savez(tmp_path / "x.npz", x=x, y=y, x_test=x, y_test=y_test)
-        settings = ["data=embeddings", f"data.root={tmp_path}/x.npz", "labels=9", "method.steps=5"]
+        settings = [
+            "data=embeddings",
+            f"data.root={tmp_path}/x.npz",
+            "labels=9",
+            "method.steps=5",
+            "graph.rho=1",
+        ]
         run = train(*settings, f"method={method}")
         outputs.append(
             [(run.folder / n).read_bytes() for n in ("predictions.csv", "model.safetensors")]
