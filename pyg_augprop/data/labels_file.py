@@ -117,7 +117,8 @@ def _below(
         if any(cell.strip() for cell in row[len(header) :]) or "\n" in label.strip():
             raise ValueError(
                 f"Row {line} of {path} does not fit the header: {str(row)[:120]}. "
-                "Quote a name that holds the separator, close every quote, and keep a name on one line."
+                "Quote a name that holds the separator, close every quote, "
+                "and keep a name on one line."
             )
         yield Entry(line, unguard(name.strip()), unguard(label))
 
