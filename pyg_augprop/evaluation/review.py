@@ -8,18 +8,19 @@ from pyg_augprop.functional.sampling import sample, seeded
 from pyg_augprop.methods.base import Fit
 
 _SAMPLE = 6000
-_CLEAR_LEAD = 0.25
+_CLEAR_LEAD = 3  # The winner must be this many times as probable as the given label.
 
 
 def disputed_labels(fit: Fit) -> tuple[Tensor, Tensor, Tensor]:
     """Returns rows whose given label clearly lost while held out, the winner, and its probability.
 
-    The rows come in order of the winner's lead over the given label.
+    The least probable given labels come first.
     """
     folds = fit.folds
     confidence, winner = fit.held_out.max(dim=1)
-    lead = confidence - fit.held_out.gather(1, folds.held_labels.unsqueeze(1)).squeeze(1)
-    order = lead.argsort(descending=True, stable=True)[: int((lead > _CLEAR_LEAD).sum())]
+    given = fit.held_out.gather(1, folds.held_labels.unsqueeze(1)).squeeze(1)
+    order = given.argsort(stable=True)
+    order = order[(confidence > _CLEAR_LEAD * given)[order]]
     return folds.rows[folds.held[order]], winner[order], confidence[order]
 
 

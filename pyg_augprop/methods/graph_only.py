@@ -23,7 +23,9 @@ def fit_harmonic(probe: Probe, settings: Settings, graph: GraphSettings, seed: i
     ledger, classes = probe.ledger.copy(), len(probe.folds.counts)
     edges = build_graph(probe.mean_view, graph, ledger)
     checked = UndirectedGraph(*edges, len(probe.mean_view))
-    layer = HarmonicPropagation("abstain", class_mass=settings.class_mass, num_classes=classes)
+    # One prior for all members, or each would lean against the very classes that it holds out.
+    prior = probe.folds.counts if settings.class_mass else None
+    layer = HarmonicPropagation("abstain", class_prior=prior, num_classes=classes)
     solutions = [layer.solve(y, checked) for y in probe.folds.seen_labels(checked.num_nodes)]
     ledger.spend(2 * sum(s.iterations for s in solutions) * len(checked.row) * classes)
     prob = torch.stack([solution.value for solution in solutions], dim=1)

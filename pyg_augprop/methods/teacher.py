@@ -8,6 +8,7 @@ from torch import Tensor
 from pyg_augprop.functional import UndirectedGraph
 from pyg_augprop.methods.diffusion import Diffusion
 from pyg_augprop.methods.head import affine_scores
+from pyg_augprop.methods.ledger import Ledger
 from pyg_augprop.methods.linear import LinearProblem
 from pyg_augprop.methods.metric import Metric
 from pyg_augprop.methods.probe import Probe
@@ -30,10 +31,11 @@ class Teacher:
 
 
 def fit_teacher(probe: Probe, metric: Metric, diffusion: Diffusion, settings: Settings) -> Teacher:
-    folds, ledger = probe.folds, diffusion.ledger
+    folds, ledger = probe.folds, Ledger()  # Its own: the teacher's loss is not the head's.
     judge = folds.judge(torch.ones_like(folds.counts))
     labelled = (probe.views[:, folds.rows] - metric.centre) @ (metric.axes * metric.prior_scale)
     linear = LinearProblem(labelled, folds, settings.loss, ledger, True).fit(settings.weight_decay)
+    diffusion.ledger.spend(ledger.flops)
     affine = linear.affine * judge.sharpness(linear.held_out)
     affine[:-1] *= metric.prior_scale.view(-1, 1, 1)
     logits = affine_scores(probe.mean_view, metric.to_features(affine))

@@ -77,6 +77,12 @@ def test_held_out_accuracy_is_chance_on_random_labels(name):
     assert result.prob[200:].amax(dim=1).mean() < 0.4
 
 
+def test_harmonic_stays_calibrated_where_its_scores_are_flat():
+    pool, y = blobs([1000] * 5, 4, spread=0.5)
+    label, confidence = fit(pool, name="harmonic")[0].pool_labels()
+    assert calibration_error(confidence, label, y) < 0.2
+
+
 @pytest.mark.parametrize("per_class", [1, 3])
 def test_unlabelled_points_add_accuracy(per_class):
     pool, y = blobs([300] * 5, per_class, dim=40, spread=0.55)
