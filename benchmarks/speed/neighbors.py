@@ -18,7 +18,10 @@ K = 10
 
 def blocked(x: Tensor) -> Tensor:
     rows = max(256, (2**22 if x.is_cpu else 2**28) // len(x))
-    return torch.cat([torch.cdist(b, x).topk(K + 1, largest=False).indices for b in x.split(rows)])
+    out = x.new_empty(len(x), K + 1, dtype=torch.long)
+    for block, part in zip(x.split(rows), out.split(rows), strict=True):
+        part.copy_(torch.cdist(block, x).topk(K + 1, largest=False).indices)
+    return out
 
 
 def _peers(x: Tensor, *names: str, batch: Tensor | None = None) -> dict:
@@ -58,8 +61,8 @@ def races(views: Tensor) -> Iterator[Race]:
         )
         yield Race(f"kNN, {size:,} x {dim}", peers)
     for graphs, smallest, dim in ((1000, 20, 3), (1000, 20, 64), (32, 512, 3)):
-        batch = (
-            torch.randint(smallest, 3 * smallest, (graphs,)).repeat_interleave().to(points.device)
+        batch = torch.repeat_interleave(torch.randint(smallest, 3 * smallest, (graphs,))).to(
+            points.device
         )
         x = points[: len(batch)] @ axes[:, :dim]
         peers = _peers(x, "torch-cluster", "cdist + topk, a graph at a time", batch=batch)
@@ -68,4 +71,4 @@ def races(views: Tensor) -> Iterator[Race]:
 
 def large_races(views: Tensor) -> Iterator[Race]:
     x = views.flatten(0, 1)[:100_000]
-    yield Race(f"kNN, {len(x):,} x {x.size(1)}", _peers(x, "cdist + topk", "scikit-learn"))
+    yield Race(f"kNN, {len(x):,} x {x.size(1)}", _peers(x, "scikit-learn"))

@@ -65,7 +65,7 @@ class Shortlist:
         self.k = k
         self.bound = ErrorBound(points, queries)
         device = points.rows.device
-        keys = torch.full((len(queries.rows), 3 * k + 24), EMPTY, device=device)
+        keys = torch.full((len(queries.rows), 6 * k + 36), EMPTY, device=device)
         self._keys, self.keys = keys, keys[: queries.count]
         self._limit = torch.full((len(keys), 1), FAR / 2, device=device)
         self._limit[queries.count :] = -torch.inf
