@@ -20,6 +20,7 @@ from pyg_augprop.functional.search.cluster import cluster_search, suits_torch_cl
 from pyg_augprop.functional.search.exact import direct_search, exact_search
 
 BACKENDS = ("auto", "exact", "torch_cluster", "faiss")
+_SMALL_TREE = 128  # A tree does not pay for graphs with fewer points.
 _SMALL_GRAPH_WORK = 2**22  # Graphs below this many subtractions are searched side by side.
 
 
@@ -146,12 +147,19 @@ def _search_batch(x: Tensor, k: int, batch: Tensor, backend: str) -> Tensor:
     sizes = graph.unique_consecutive(return_counts=True)[1]
     starts = sizes.cumsum(0) - sizes
     found = order.new_full((len(x), min(k, int(sizes.max()) - 1) if len(x) else 0), -1)
-    for size in sizes[sizes > 1].unique().tolist():
+    in_tree = (sizes > max(k, _SMALL_TREE)) & (backend == "exact" and _suits_tree(x))
+    if in_tree.any():
+        rows = order[in_tree.repeat_interleave(sizes)]
+        points = tree.set_apart(x[rows], torch.repeat_interleave(sizes[in_tree]))
+        found[rows] = rows[
+            _drop_own(tree.tree_search(points, points, k + 1), torch.arange(len(rows)))
+        ]
+    for size in sizes[(sizes > 1) & ~in_tree].unique().tolist():
         own, count = torch.arange(size, device=x.device), min(k, size - 1)
         nodes = order[starts[sizes == size].unsqueeze(1) + own]
         if backend == "torch_cluster":
             local = _drop_own(cluster_search(x[nodes], count + 1), own)
-        elif size**2 * max(x.size(1), 256 if _suits_tree(x) else 64) <= _SMALL_GRAPH_WORK:
+        elif size**2 * max(x.size(1), 64) <= _SMALL_GRAPH_WORK:
             points = x[nodes]
             local = direct_search(points, points, count, own)
         else:

@@ -134,6 +134,12 @@ def test_separate_queries(device, size, dim, k):
     assert torch.equal(nearest_neighbors(x, query, k).sort().values, expected.sort().values)
 
 
+def test_a_batch_of_large_and_small_graphs(points):
+    batch = torch.repeat_interleave(torch.tensor([300, 1, 4, 200, 50]))[torch.randperm(555)]
+    x = points(torch.randn(555, 3))
+    assert_exact(x, 6, knn_graph(x, 6, batch), batch)
+
+
 def test_a_share_of_the_queries_gives_the_same_rows():
     x, own = torch.randn(2500, 16).round()[torch.arange(3000) % 2500], torch.arange(700, 1500)
     whole = knn_graph(x, 5)[0].view(-1, 5)[own]

@@ -17,3 +17,9 @@ def tree_search(x: Tensor, query: Tensor, k: int) -> Tensor:
     found = np.empty((len(query), k), dtype=np.int64)
     found[order] = tree.query(query.numpy()[order], k, workers=workers)[1].reshape(-1, k)
     return torch.from_numpy(found)
+
+
+def set_apart(x: Tensor, graph: Tensor) -> Tensor:
+    """Adds an axis on which graphs lie too far apart to be neighbours, so one tree serves all."""
+    spacing = 1 + 4 * x.size(1) * float(x.abs().max())
+    return torch.cat([x.double(), graph.double().unsqueeze(1) * spacing], dim=1)
