@@ -77,10 +77,12 @@ def _run_once(source: Source, config: TrainConfig) -> tuple[dict[str, bytes], st
     findings = Findings(source.dataset, outcome, config)
     summary = [findings.overview(), *outcome.fit.notes]
     # After fine-tuning, the two fits hold out different labels, so each is judged by itself.
-    if estimate := estimate_accuracy(outcome.fit, outcome.probe.fit()):
+    probe_fit = outcome.probe.fit()
+    if estimate := estimate_accuracy(outcome.fit, probe_fit):
         metrics[name]["estimated_accuracy"] = estimate.method._asdict()
         if config.method.name != "probe":
             metrics[name]["estimated_gain"] = estimate.gain._asdict()
+        if not outcome.fit.held_out.equal(probe_fit.held_out):
             summary.append(estimate.verdict)
     if outcome.probe is not baseline.probe:
         estimate = estimate_accuracy(baseline.fit, baseline.fit)
