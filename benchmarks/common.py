@@ -33,3 +33,10 @@ def draw(y: Tensor, count: int, seed: int, equal: bool = False) -> Tensor:
         share = 1 / len(sizes) if equal else size / int(sizes.sum())
         given[order[y[order] == label][: max(1, round(count * share))]] = label
     return given
+
+
+def flip_a_tenth(given: Tensor, classes: int) -> Tensor:
+    """Gives every tenth label another class, in place. Returns those rows."""
+    rows = (given >= 0).nonzero().squeeze(1)[::10]
+    given[rows] = (given[rows] + torch.randint_like(rows, 1, classes)) % classes
+    return rows

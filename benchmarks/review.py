@@ -2,7 +2,7 @@
 
 import torch
 
-from benchmarks.common import draw, load, parser
+from benchmarks.common import draw, flip_a_tenth, load, parser
 from pyg_augprop.evaluation.measures import accuracy
 from pyg_augprop.evaluation.review import disputed_labels, label_next
 from pyg_augprop.evaluation.tables import markdown, mean_and_spread, paired_difference
@@ -31,8 +31,7 @@ def main() -> None:
             scores.append(accuracy(head.predict(x_test)[0], y_test))
 
         given = draw(y, 1000, seed)
-        flipped = (given >= 0).nonzero().squeeze(1)[::10]
-        given[flipped] = (given[flipped] + torch.randint_like(flipped, 1, classes)) % classes
+        flipped = flip_a_tenth(given, classes)
         disputed = disputed_labels(fit(given, seed))[0][:100]
         flips.append(float(torch.isin(disputed, flipped).float().mean()))
 

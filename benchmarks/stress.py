@@ -8,7 +8,7 @@ import torch
 from sklearn import datasets
 from torch import Tensor
 
-from benchmarks.common import draw, load, parser
+from benchmarks.common import draw, flip_a_tenth, load, parser
 from pyg_augprop import AugPropClassifier
 from pyg_augprop.evaluation.tables import markdown, mean_and_spread, paired_difference
 
@@ -39,8 +39,7 @@ def embedding_case(data: Case, kind: str, labels: int, seed: int) -> Case:
         views, x_test = (torch.cat([x, torch.randn_like(x) * scale], -1) for x in (views, x_test))
     given = draw(y, labels, seed, equal="equal" in kind)
     if "wrong" in kind:
-        flipped = (given >= 0).nonzero().squeeze(1)[::10]
-        given[flipped] = (given[flipped] + torch.randint_like(flipped, 1, classes)) % classes
+        flip_a_tenth(given, classes)
     return views, given, x_test, y_test
 
 

@@ -16,8 +16,9 @@ from torch import Tensor
 from tqdm import tqdm
 
 from benchmarks.planetoid.entries import ENTRIES, Entry
-from benchmarks.planetoid.graphs import Citations, accuracy
+from benchmarks.planetoid.graphs import Citations
 from benchmarks.planetoid.report import write_report
+from pyg_augprop.evaluation.measures import accuracy
 
 
 def evaluate(entry: Entry, graph: Citations, protocol: int | str, seeds: int) -> Iterator[dict]:

@@ -64,11 +64,6 @@ class Citations:
         return torch.cat([self.edge_index, similar.edge_index], dim=1), weights
 
 
-def accuracy(label: Tensor, truth: Tensor) -> float:
-    """Counts a node without a label, -1, as wrong."""
-    return float((label == truth)[truth >= 0].double().mean())
-
-
 def labels_of(score: Tensor) -> Tensor:
     """Returns each row's class, or -1 for a zero row."""
     return score.argmax(dim=1).masked_fill(~score.any(dim=1), -1)

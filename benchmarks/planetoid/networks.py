@@ -8,10 +8,11 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 from torch_geometric.nn import APPNP, CorrectAndSmooth, GCNConv
 
-from benchmarks.planetoid.graphs import Citations, accuracy
+from benchmarks.planetoid.graphs import Citations
 from benchmarks.planetoid.propagation import joined_scores
 from benchmarks.planetoid.sparse_input import SparseInput
 from pyg_augprop import LaplacianReg, PseudoLabel, normalize_class_mass
+from pyg_augprop.evaluation.measures import accuracy
 
 HIDDEN = 64
 EPOCHS = 200

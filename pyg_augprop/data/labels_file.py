@@ -126,7 +126,7 @@ def _below(
 def _clean(path: Path, entries: list[Entry], unlabelled: Sequence[str] | None) -> list[Entry]:
     """Trims labels, spells whole numbers one way, and drops the rows that mean no label."""
     names = {entry.label for entry in entries}
-    if padded := sorted(name for name in names if name.strip() in names - {name}):
+    if padded := sorted(name for name in names if name != name.strip() and name.strip() in names):
         pairs = (f"{name!r} as {name.strip()!r}" for name in padded)
         log.warning(f"{path}: ignoring outer spaces, and reading {listing(pairs)}")
     # Unicode has two ways to write an accent. The first that a name was given in is kept.

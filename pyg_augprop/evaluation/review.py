@@ -30,16 +30,16 @@ def label_next(fit: Fit, space: Tensor, count: int, seed: int) -> Tensor:
     Each pick is the example that brings the most uncertain examples closer to a label than they
     were, so the picks are typical of their regions, and differ from each other.
     """
-    open_rows = torch.ones(len(space), dtype=torch.bool, device=space.device)
-    open_rows = open_rows.index_fill(0, fit.folds.rows, False).nonzero().squeeze(1)
+    open_rows = fit.folds.unlabelled
     rows = open_rows[sample(len(open_rows), max(_SAMPLE, count), seeded(seed), space.device)]
-    if not len(rows):
-        return rows
+    if not (count and len(rows)):
+        return rows[:0]
     points = space[rows]
     distance = torch.cdist(points, points)
     width = 0.7 * distance[:200].square().mean().clamp(min=1e-12)
     closeness = distance.square_().div_(-width).exp_()
-    nearest = space[fit.folds.rows][nearest_neighbors(space[fit.folds.rows], points, 1)[:, 0]]
+    labelled = space[fit.folds.rows]
+    nearest = labelled[nearest_neighbors(labelled, points, 1)[:, 0]]
     covered = ((points - nearest).square().sum(dim=1, keepdim=True) / -width).exp()
     doubt = 1.001 - fit.prob[rows].amax(dim=1)
 

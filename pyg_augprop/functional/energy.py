@@ -123,9 +123,8 @@ def _laplacian_form(f: Tensor, edge_index: Tensor, edge_weight: Tensor) -> tuple
         scaled = laplacian.degree * centred
         product = scaled - csr_product(laplacian.adjacency, centred)
         trace = (centred * product).sum()
-        if trace < 1e-3 * scaled.view(-1) @ centred.view(
-            -1
-        ):  # So smooth that the subtraction cancelled.
+        # So smooth that the subtraction cancelled.
+        if trace < 1e-3 * scaled.view(-1) @ centred.view(-1):
             gaps = pair_distances(f, edge_index[0], f, edge_index[1])
             trace = (edge_weight * gaps.square()).sum() / 2
     return trace, product

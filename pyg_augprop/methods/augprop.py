@@ -36,8 +36,7 @@ def fit_augprop(probe: Probe, settings: Settings, graph: GraphSettings, seed: in
 
     # The head and the pool's labels each lean on the probe as far as the held-out labels ask.
     judge, fallback = folds.judge(prior), probe.adapted_to(prior)
-    plain = probe.views[0, folds.rows]
-    held_out = [folds.held_out(affine_scores(plain, weights)) for weights in (affine, fallback)]
+    held_out = [folds.held_out_linear(probe.views[0], weights) for weights in (affine, fallback)]
     head_mix = judge.mix(held_out[0], held_out[1], expected=0.0)
     by_probe = affine_scores(x, fallback)
     pool_mix = judge.mix(folds.held_out_of_pool(logits), folds.held_out_of_pool(by_probe), 0.0)
@@ -88,9 +87,10 @@ def _self_train(
         affine = student.learn_linear(
             affine, folds.clamp(target), _STEPS_A_ROUND * (1 if left else 3)
         )
-        logits = affine_scores(probe.mean_view, to_features(affine))
+        weights = to_features(affine)
+        logits = affine_scores(probe.mean_view, weights)
         student.ledger.spend(2 * logits.numel() * probe.mean_view.size(1))
-        student.ledger.record(probe.supervised_loss(to_features(affine)))
+        student.ledger.record(probe.supervised_loss(weights))
 
     logits = smooth(logits)
     mix = folds.judge(prior).mix(

@@ -22,7 +22,7 @@ class Diffusion:
         """Returns log scores that give every class the same mass."""
         folds = self.folds
         seeds = folds.one_hot.new_zeros(self.graph.num_nodes, folds.members, len(folds.counts))
-        seeds[folds.rows] = folds.sees.unsqueeze(2) * folds.one_hot.unsqueeze(1)
+        folds.clamp(seeds)
         mass = self._apply(SpreadingPropagation(alpha=0.99, tol=1e-3), seeds).clamp_(min=0)
         return mass.div_(mass.mean(dim=0)).add_(1e-3).log_()
 

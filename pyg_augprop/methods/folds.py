@@ -6,6 +6,7 @@ from torch import Tensor
 
 from pyg_augprop.functional.sampling import sample, seeded
 from pyg_augprop.methods.calibration import Judge
+from pyg_augprop.methods.head import affine_scores
 
 NUM_FOLDS = 5
 
@@ -25,12 +26,14 @@ class Folds:
     Attributes:
         rows: The labelled rows of the pool, ``[n]``.
         labels: Their classes, ``[n]``.
+        unlabelled: The other rows.
         held: Which of the ``n`` labels are held out by some member.
         sees: Which labels each member may use, ``[n, members]``.
     """
 
     def __init__(self, y: Tensor, num_classes: int, seed: int, spent: Tensor | None = None) -> None:
         self.rows = (y >= 0).nonzero().squeeze(1)
+        self.unlabelled = (y < 0).nonzero().squeeze(1)
         self.labels = y[self.rows]
         self.counts = torch.bincount(self.labels, minlength=num_classes)
         self.one_hot = F.one_hot(self.labels, num_classes).float()
@@ -71,6 +74,10 @@ class Folds:
     def held_out_of_pool(self, scores: Tensor) -> Tensor:
         """Does the same for ``[N, members, C]`` scores of the whole pool."""
         return scores[self.rows[self.held], self.member[self.held]]
+
+    def held_out_linear(self, x: Tensor, affine: Tensor) -> Tensor:
+        """Does the same for ``[D + 1, members, C]`` weights on the pool's rows ``[N, D]``."""
+        return self.held_out(affine_scores(x[self.rows], affine))
 
     def clamp(self, prob: Tensor) -> Tensor:
         """Writes into ``[N, members, C]`` probabilities the labels that each member sees."""

@@ -24,7 +24,7 @@ def fit_laplacian(probe: Probe, settings: Settings, graph: GraphSettings, seed: 
     trained, curve = _train(probe, lambdas, settings, graph, seed, ledger)
 
     def held_out_loss(affine: Tensor) -> float:
-        scores = folds.held_out(affine_scores(probe.mean_view[folds.rows], affine))
+        scores = folds.held_out_linear(probe.mean_view, affine)
         return folds.judge().calibrated_loss(scores)
 
     def largest_class(affine: Tensor) -> float:
@@ -58,8 +58,7 @@ def _train(
     folds, start = probe.folds, probe.linear.affine
     generator = seeded(seed)
     nodes = probe.views[1:] if len(probe.views) > 1 else probe.views
-    unlabelled = torch.ones(nodes.size(1), dtype=torch.bool, device=nodes.device)
-    unlabelled = unlabelled.index_fill(0, folds.rows, False).nonzero().squeeze(1)
+    unlabelled = folds.unlabelled
 
     def graph_of(views: Tensor) -> Data:
         example = torch.arange(views.size(1), device=nodes.device).repeat(len(views))

@@ -47,8 +47,8 @@ class Probe:
     def fit_of(self, affine: Tensor, ledger: Ledger, **chosen: float) -> Fit:
         """Calibrates ``[D + 1, members, C]`` weights. The pool is labelled by its mean view."""
         folds, judge = self.folds, self.folds.judge()
-        plain = folds.held_out(affine_scores(self.views[0, folds.rows], affine))
-        mean = folds.held_out(affine_scores(self.mean_view[folds.rows], affine))
+        plain = folds.held_out_linear(self.views[0], affine)
+        mean = folds.held_out_linear(self.mean_view, affine)
         head = Head.of(self.normalizer, affine[:, 0] * judge.sharpness(plain))
         factor = judge.sharpness(mean)
         prob = affine_scores(self.mean_view, affine[:, 0] * factor).softmax(dim=1)

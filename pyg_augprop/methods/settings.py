@@ -6,6 +6,7 @@ from pyg_augprop.functional.affinity import check_rho
 from pyg_augprop.functional.checks import check_choice, check_positive
 from pyg_augprop.functional.energy import LAPLACIANS
 from pyg_augprop.functional.neighbors import BACKENDS
+from pyg_augprop.methods.linear import LOSSES
 
 METHODS = ("augprop", "probe", "laplacian", "harmonic", "pseudo_label")
 PARTS = ("metric", "spreading", "prior", "self_training", "smoothing", "pseudo_labels")
@@ -61,7 +62,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_choice("method", self.name, METHODS)
-        check_choice("method.loss", self.loss, ("cross_entropy", "squared", "hinge"))
+        check_choice("method.loss", self.loss, tuple(LOSSES))
         check_choice("method.head", self.head, ("linear", "mlp"))
         for part in self.without or ():
             check_choice("method.without", part, PARTS)

@@ -14,9 +14,9 @@ from pyg_augprop.data.split import check_amount
 from pyg_augprop.functional.checks import check_positive
 from pyg_augprop.methods.settings import GraphSettings, Settings
 
-_PACKAGE = Path(__file__).parents[1]
+PACKAGE_DIR = Path(__file__).parents[1]
 #: Inside the package in a wheel, and beside it in a checkout.
-CONF_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+CONF_DIR = PACKAGE_DIR / "conf" if (PACKAGE_DIR / "conf").is_dir() else PACKAGE_DIR.parent / "conf"
 
 
 @dataclass

@@ -6,18 +6,15 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cache, partial
 from itertools import product
-from pathlib import Path
 
 import pandas as pd
 import torch.distributed as dist
 from tqdm import tqdm
 
-from pyg_augprop.pipeline.config import TrainConfig
+from pyg_augprop.pipeline.config import PACKAGE_DIR, TrainConfig
 from pyg_augprop.pipeline.outcome import Source
 from pyg_augprop.pipeline.stages import fit_baseline, fit_from, measuring_graph, score
 from pyg_augprop.storage import write_atomically
-
-_PACKAGE = Path(__file__).parents[1]
 
 
 def run_experiment(source: Source, config: TrainConfig) -> tuple[dict[str, bytes], str]:
@@ -54,7 +51,7 @@ def _fingerprint(source: Source) -> str:
         digest.update(json.dumps(examples.labels).encode())
         for tensor in (examples.x, examples.views):
             digest.update(b"" if tensor is None else tensor.contiguous().numpy().data)
-    for path in sorted(_PACKAGE.rglob("*.py")):
+    for path in sorted(PACKAGE_DIR.rglob("*.py")):
         digest.update(path.read_bytes())
     return digest.hexdigest()[:24]
 
