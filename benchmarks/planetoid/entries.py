@@ -39,7 +39,8 @@ ENTRIES = {
     "GNN + pseudo-labels": _network(networks.regularized, _PSEUDO, public_only=True),
     "GNN alone": _network(networks.regularized, _DECAYS, public_only=True),
     "peer: PyG LabelPropagation": Entry(
-        propagation.pyg_label_propagation, {"layers": [10, 50], "alpha": [0.8, 0.9, 0.99]}
+        propagation.pyg_label_propagation,
+        {"layers": [10, 50, 200], "alpha": [0.8, 0.9, 0.95, 0.99]},
     ),
     "peer: GraphLearning Laplace": Entry(partial(propagation.graph_learning, model="laplace")),
     "peer: GraphLearning Poisson": Entry(partial(propagation.graph_learning, model="poisson")),
