@@ -6,7 +6,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from statistics import mode
 from typing import NamedTuple
 
 from pyg_augprop.data.class_names import fold
@@ -45,6 +46,11 @@ def read_labels(
     return [labels.get(row) for row in range(len(ids))]
 
 
+class _Match(NamedTuple):
+    rows: list[int]
+    folder: str = ""  # What the name has in front of the example's id.
+
+
 class _Index:
     """Finds the rows that a name can mean, trying the most exact reading first."""
 
@@ -53,11 +59,11 @@ class _Index:
         self.exact = {name: row for row, name in enumerate(ids)}
         self.loose: dict[str, list[int]] = defaultdict(list)
 
-    def find(self, name: str) -> list[int]:
+    def find(self, name: str) -> _Match:
         number = _WHOLE_NUMBER.fullmatch(name)
         for exact in (name, *([number[1]] if number else [])):
             if exact in self.exact:
-                return [self.exact[exact]]
+                return _Match([self.exact[exact]])
         if not self.loose:
             for row, known in enumerate(self.ids):
                 self.loose["/" + fold(known)].append(row)
@@ -66,8 +72,11 @@ class _Index:
                         self.loose[key].append(row)
         # A name may be the end of an id, or hold a whole id behind other folders.
         tails = self._tails(name)
-        keys = ["/" + tail for tail in tails[:1]] + tails[:1] + ["/" + tail for tail in tails[1:]]
-        return next((self.loose[key] for key in keys if key in self.loose), [])
+        for tail in tails:
+            for key in ("/" + tail, tail) if tail == tails[0] else ("/" + tail,):
+                if key in self.loose:
+                    return _Match(self.loose[key], tails[0].removesuffix(tail))
+        return _Match([])
 
     @staticmethod
     def _tails(name: str) -> list[str]:
@@ -97,7 +106,7 @@ def _entries(path: Path, index: _Index) -> Iterator[Entry]:
                 seen = True
                 yield from _below(path, chain(top[line:], rows), line, columns, row)
                 break
-        if filled and {len(row) for row in filled} == {2} and index.find(filled[0][0].strip()):
+        if filled and {len(row) for row in filled} == {2} and index.find(filled[0][0].strip()).rows:
             bare = bare or _below(path, chain(top, rows), 0, (0, 1), ["", ""])
     if not seen and bare is None:
         raise ValueError(
@@ -147,13 +156,25 @@ def _clean(path: Path, entries: list[Entry], unlabelled: Sequence[str] | None) -
     return [entry for entry in cleaned if entry.label not in (unlabelled or ())]
 
 
+def _root_folder(folders: list[str]) -> str:
+    """Returns how the table spells the data's folder. Below any other, a file is a namesake."""
+    full = [folder for folder in folders if PureWindowsPath(folder).root]
+    return mode(full or folders) if full or (folders and all(folders)) else ""
+
+
 def _match(path: Path, entries: list[Entry], index: _Index) -> dict[int, str]:
     first: dict[int, Entry] = {}
     problems = defaultdict(list)
-    for entry in entries:
-        rows, where = index.find(entry.name), f"{entry.name!r} (row {entry.line})"
+    matches = [index.find(entry.name) for entry in entries]
+    root = _root_folder([match.folder for match in matches if match.rows])
+    for entry, (rows, folder) in zip(entries, matches, strict=True):
+        where = f"{entry.name!r} (row {entry.line})"
         if not rows:
             problems[f"Names that match no example (one is called {index.ids[0]!r})"].append(where)
+        elif folder not in ("", root):
+            problems["Names in another folder than the rest (start all from one folder)"].append(
+                f"{where} may not be {index.ids[rows[0]]}"
+            )
         elif len(rows) > 1:
             options = " or ".join(index.ids[row] for row in rows[:3])
             problems["Names that match several files"].append(f"{where} may be {options}")

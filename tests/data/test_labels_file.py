@@ -30,6 +30,8 @@ def read(tmp_path):
         *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", "\n\n,\n", ",,\n")),
         "sep=,\nMy labels, March\n\n" + CLEAN + "sub/c.png,\na.jpg,café\n",
         ",Label,note,File Name\n0,café,x,./a.jpg\n1,NA,,C:\\photos\\sub\\b.jpg\n",
+        "file,label\n/home/me/photos/a.jpg,café\n/home/me/photos/sub/b.JPG,NA",
+        "file,label\nphotos/a.jpg,café\nphotos/sub/b.JPG,NA",
         "file,label\nA,café\nb.jpg,NA",
         CLEAN.removeprefix("file,label\n"),
     ],
@@ -53,6 +55,9 @@ def test_workbook(tmp_path):
     ("content", "message"),
     [
         (CLEAN + "gone.jpg,x\n", r"match no example.*'gone.jpg' \(row 4\)"),
+        ("file,label\nold/a.jpg,x\nsub/c.png,y\n", r"another folder.*'old/a.jpg' \(row 2\)"),
+        ("file,label\ncats/a.jpg,x\ndogs/sub/c.png,y\n", "another folder.*dogs/sub/c.png"),
+        ("file,label\n/p/sub/b.JPG,x\n/p/old/a.jpg,y\n/p/x/d.png,y", "another folder.*/p/old/"),
         (CLEAN + "d.png,x\n", "x/d.png or y/d.png"),
         (CLEAN + "a.jpg,dog\n", "'a.jpg'.*'dog', but 'café' in row 2"),
         (CLEAN + "sub/c.png,big, red\n", "Row 4"),
