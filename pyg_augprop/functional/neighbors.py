@@ -5,6 +5,7 @@ import operator
 
 import torch
 import torch.distributed as dist
+import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_augprop.functional.checks import (
@@ -91,7 +92,7 @@ def as_points(*tensors: Tensor, cosine: bool = False, rescale: bool = True) -> l
         for x in points:
             check_finite(x, "x")
     if cosine:
-        return [_directions(x) for x in points]
+        return _directions(points)
     largest = max(ends, default=0.0)
     if largest > 1e10 or 0 < largest < 1e-6:
         # Dividing by a power of two changes no ranking.
@@ -100,12 +101,14 @@ def as_points(*tensors: Tensor, cosine: bool = False, rescale: bool = True) -> l
     return points
 
 
-def _directions(x: Tensor) -> Tensor:
+def _directions(points: list[Tensor]) -> list[Tensor]:
     """Scales rows to unit length. Zero rows get an axis of their own, at right angles to all."""
-    largest = x.abs().amax(dim=1, keepdim=True)
-    zero = largest == 0
-    x = torch.nn.functional.normalize(x / largest.masked_fill(zero, 1))
-    return torch.cat([x, zero.to(x.dtype)], dim=1)
+    largest = [x.abs().amax(dim=1, keepdim=True) for x in points]
+    zero = [size == 0 for size in largest]
+    points = [F.normalize(x / (size + z)) for x, size, z in zip(points, largest, zero, strict=True)]
+    if not any(z.any() for z in zero):
+        return points
+    return [torch.cat([x, z], dim=1) for x, z in zip(points, zero, strict=True)]
 
 
 def _suits_tree(x: Tensor) -> bool:

@@ -6,12 +6,13 @@ from torch import Tensor
 
 def pair_distances(x: Tensor, x_row: Tensor, y: Tensor, y_row: Tensor) -> Tensor:
     """Returns ``|x[x_row] - y[y_row]|`` from the differences, so that nothing cancels."""
-    elements = 2**18 if x.is_cpu else 2**26  # A CPU chunk stays in the cache.
-    step = max(1, elements // max(1, x.size(1)))
-    out = x.new_empty(len(x_row))
+    elements = 2**17 if x.is_cpu else 2**26  # A CPU chunk stays in the cache.
+    step = max(1, min(len(x_row), elements // max(1, x.size(1))))
+    out, memory = x.new_empty(len(x_row)), x.new_empty(2, step, x.size(1))
     for left, right, chunk in zip(*(t.split(step) for t in (x_row, y_row, out)), strict=True):
-        difference = x.index_select(0, left).sub_(y.index_select(0, right))
-        torch.linalg.vector_norm(difference, dim=1, out=chunk)
+        first, second = memory[:, : len(chunk)]
+        torch.index_select(x, 0, left, out=first).sub_(torch.index_select(y, 0, right, out=second))
+        torch.linalg.vector_norm(first, dim=1, out=chunk)
     return out
 
 

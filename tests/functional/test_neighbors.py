@@ -112,7 +112,15 @@ def test_exact_on_hard_data(device, monkeypatch, name, first):
     for module in (shortlist, exact):
         monkeypatch.setattr(module, "tile_size", lambda _: 256)
     monkeypatch.setattr(exact, "precisions", lambda _: [first, torch.float64])
+    monkeypatch.setattr(exact, "MAX_POINTS", 0)
     x = HARD_DATA[name](torch.randn(700, 24))
+    assert_exact(x, 7, knn_graph(x, 7, backend="exact"))
+
+
+@pytest.mark.parametrize("size", [300, 1024])
+@pytest.mark.parametrize("name", HARD_DATA)
+def test_exact_on_few_hard_points(device, name, size):
+    x = HARD_DATA[name](torch.randn(size, 24))
     assert_exact(x, 7, knn_graph(x, 7, backend="exact"))
 
 
@@ -127,7 +135,9 @@ def test_agrees_with_the_dense_oracle(device, backend, seed):
     assert_exact(x, k, edge_index, batch)
 
 
-@pytest.mark.parametrize(("size", "dim", "k"), [(2500, 16, 5), (300, 3, 4), (40, 200, 50)])
+@pytest.mark.parametrize(
+    ("size", "dim", "k"), [(2500, 16, 5), (1000, 16, 5), (300, 3, 4), (40, 200, 39), (40, 200, 50)]
+)
 def test_separate_queries(device, size, dim, k):
     x, query = torch.randn(size, dim), torch.randn(300, dim)
     expected = true_distances(query, x).topk(min(k, size), largest=False).indices

@@ -10,16 +10,16 @@ from torch import Tensor
 
 from pyg_augprop.functional.pairs import pair_distances
 from pyg_augprop.functional.sampling import sample, seeded
-from pyg_augprop.functional.search.rounding import RoundedPoints, precisions
+from pyg_augprop.functional.search.dense import MAX_POINTS, dense_candidates
+from pyg_augprop.functional.search.rounding import Candidates, RoundedPoints, precisions
 from pyg_augprop.functional.search.shortlist import (
-    EMPTY,
-    Shortlist,
     pack,
     packed_index,
     packed_value,
-    sort_rows,
     tile_size,
+    tiled_candidates,
 )
+from pyg_augprop.functional.sorting import sort_rows
 
 _DIRECT_WORK = 2**20  # Up to this many subtractions, setting up a product does not pay.
 
@@ -57,14 +57,18 @@ def direct_search(x: Tensor, query: Tensor, k: int, own: Tensor | None) -> Tenso
 
 
 def _search_by_precision(x: Tensor, query: Tensor, k: int, own: Tensor | None) -> Tensor:
+    attempts = [(tiled_candidates, dtype) for dtype in precisions(x.device)]
+    if k < len(x) <= MAX_POINTS and (tiled_candidates, torch.float32) in attempts:
+        # So small a product costs less in float32 than a coarser one's doubts do.
+        attempts = [(dense_candidates, torch.float32), *attempts[-2:]]
     centre = x.mean(dim=0)
     found = torch.empty(len(query), k, dtype=torch.long, device=x.device)
     pending = torch.arange(len(query), device=x.device)
-    for attempt, dtype in enumerate(precisions(x.device)):
+    for attempt, (search, dtype) in enumerate(attempts):
         points = RoundedPoints(x, centre, dtype)
         queries = points if query is x else RoundedPoints(query, centre, dtype)
-        nearest, settled, tied = _settle(Shortlist(points, queries, k, own), x, query)
-        found[pending] = nearest
+        nearest, settled, tied = _settle(search(points, queries, k, own), k, x, query)
+        found.index_copy_(0, pending, nearest)
         # Which of many tied points a first attempt keeps depends on the other queries.
         again = ~(settled | tied) if attempt else ~settled
         if not again.any():
@@ -74,18 +78,14 @@ def _search_by_precision(x: Tensor, query: Tensor, k: int, own: Tensor | None) -
     return found
 
 
-def _settle(shortlist: Shortlist, x: Tensor, query: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _settle(candidates: Candidates, k: int, x: Tensor, query: Tensor) -> tuple[Tensor, ...]:
     """Returns the nearest candidates, the rows that are proven, and those right but for ties."""
-    k, keys, rows = shortlist.k, shortlist.keys, slice(0, len(query))
-    kth = packed_value(keys[:, k - 1 : k])
-    reach = shortlist.bound.reach(kth, rows)
-    settled = packed_value(keys[:, -1]) > reach[:, 0]
-
-    used = int((keys.amin(dim=0) < EMPTY).sum())
-    keys = keys[:, : max(used, k + 1)]
-    computed, index = packed_value(keys), packed_index(keys)
+    computed, index, bound = candidates
+    reaches = bound.reach(computed[:, :k], slice(0, len(query)))
+    kth, reach = computed[:, k - 1 : k], reaches[:, -1:]
     doubtful = computed <= reach
-    doubtful[:, :k] = shortlist.bound.reach(computed[:, :k], rows) >= computed[:, k : k + 1]
+    settled = ~doubtful[:, -1]
+    doubtful[:, :k] = reaches >= computed[:, k : k + 1]
     row, slot = doubtful.nonzero().unbind(1)
     distance = torch.full_like(computed, torch.inf, dtype=x.dtype)
     distance[:, :k] = 0

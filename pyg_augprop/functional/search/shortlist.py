@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_augprop.functional.search.rounding import FAR, GROUP, ErrorBound, RoundedPoints
+from pyg_augprop.functional.search.rounding import FAR, GROUP, Candidates, ErrorBound, RoundedPoints
+from pyg_augprop.functional.sorting import sort_rows
 
 _SAME_SIZE_INTEGER = {2: torch.int16, 4: torch.int32, 8: torch.int64}
-EMPTY = 0x7F800000 << 32  # An infinite distance.
+_EMPTY = 0x7F800000 << 32  # An infinite distance.
 
 
 def pack(value: Tensor, index: Tensor) -> Tensor:
@@ -24,11 +25,6 @@ def packed_value(key: Tensor) -> Tensor:
 
 def packed_index(key: Tensor) -> Tensor:
     return key & 0xFFFFFFFF
-
-
-def sort_rows(x: Tensor) -> Tensor:
-    # NumPy's vectorised sort is ten times faster than torch's `topk` on short rows.
-    return torch.from_numpy(np.sort(x.numpy())) if x.is_cpu else x.sort().values
 
 
 def tile_size(device: torch.device) -> int:
@@ -47,32 +43,33 @@ def _float32_sums() -> Iterator[None]:
         matmul.allow_bf16_reduced_precision_reduction = allowed
 
 
-class Shortlist:
-    """For each query, the points that may be among its ``k`` nearest, as sorted keys.
+def tiled_candidates(
+    points: RoundedPoints, queries: RoundedPoints, k: int, own: Tensor | None
+) -> Candidates:
+    """Lists the points that may be among each query's ``k`` nearest, but for its ``own``.
 
-    A list whose last entry is within reach of its ``k``-th may have overflowed.
-
-    Args:
-        points: The points to search.
-        queries: The points to search for. If these are ``points``, each tile serves twice.
-        k: The number of neighbours.
-        own: For each query, the point that it must not find.
+    If the queries are the points, each tile serves twice.
     """
+    lists = _Shortlist(points, queries, k)
+    with _float32_sums() if points.rows.is_cuda else nullcontext():
+        lists.scan(points, queries, own)
+    keys = lists.keys[: queries.count]
+    keys = keys[:, : max(k, int((keys.amin(dim=0) < _EMPTY).sum())) + 1]
+    return Candidates(packed_value(keys), packed_index(keys), lists.bound)
 
-    def __init__(
-        self, points: RoundedPoints, queries: RoundedPoints, k: int, own: Tensor | None
-    ) -> None:
+
+class _Shortlist:
+    """Each query's best keys so far, in order, and the limit that a new one must be below."""
+
+    def __init__(self, points: RoundedPoints, queries: RoundedPoints, k: int) -> None:
         self.k = k
         self.bound = ErrorBound(points, queries)
         device = points.rows.device
-        keys = torch.full((len(queries.rows), 6 * k + 36), EMPTY, device=device)
-        self._keys, self.keys = keys, keys[: queries.count]
-        self._limit = torch.full((len(keys), 1), FAR / 2, device=device)
+        self.keys = torch.full((len(queries.rows), 6 * k + 36), _EMPTY, device=device)
+        self._limit = torch.full((len(self.keys), 1), FAR / 2, device=device)
         self._limit[queries.count :] = -torch.inf
-        with _float32_sums() if device.type == "cuda" else nullcontext():
-            self._scan(points, queries, own)
 
-    def _scan(self, points: RoundedPoints, queries: RoundedPoints, own: Tensor | None) -> None:
+    def scan(self, points: RoundedPoints, queries: RoundedPoints, own: Tensor | None) -> None:
         size = tile_size(points.rows.device)
         symmetric = points is queries
         memory = points.rows.new_empty(min(size, len(queries.rows)) * min(size, len(points.rows)))
@@ -94,7 +91,7 @@ class Shortlist:
 
     def _take(self, tile: Tensor, rows: slice, start: int) -> None:
         """Merges a tile's entries below each row's limit into the lists, and lowers the limits."""
-        keys, limit = self._keys[rows], self._limit[rows]
+        keys, limit = self.keys[rows], self._limit[rows]
         group = GROUP
         while group > 1 and tile.size(1) < 4 * self.k * group:
             group //= 2
@@ -120,7 +117,7 @@ class Shortlist:
 
         changed, slot, counts = row.unique_consecutive(return_inverse=True, return_counts=True)
         width = keys.size(1)
-        merged = keys.new_full((len(changed), width + int(counts.max())), EMPTY)
+        merged = keys.new_full((len(changed), width + int(counts.max())), _EMPTY)
         merged[:, :width] = keys.index_select(0, changed)
         place = torch.arange(width, width + len(row), device=row.device)
         merged[slot, place - (counts.cumsum(0) - counts).index_select(0, slot)] = found
