@@ -8,9 +8,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric import EdgeIndex
+from torch_geometric.index import index2ptr
 from torch_geometric.typing import Adj, SparseTensor
 
 from pyg_augprop.functional.checks import working_dtype
+from pyg_augprop.functional.sorting import sort_with_order
 
 
 def to_edges(
@@ -90,31 +92,41 @@ def symmetrize(edge_index: Tensor, edge_weight: Tensor, num_nodes: int) -> Symme
     (row, col), weight = edge_index, edge_weight.detach()
     if (loop := row == col).any():
         row, col, weight = row[~loop], col[~loop], weight[~loop]
-    key, reverse_key = col.add(row, alpha=num_nodes), row.add(col, alpha=num_nodes)
+    for major, minor in ((row, col), (col, row)):
+        if (reverse := _reverse_edges(major, minor, num_nodes)) is not None:
+            mean = weight.index_select(0, reverse).lerp_(weight, 0.5)
+            return SymmetricEdges(major, minor, mean, torch.zeros_like(major, dtype=torch.bool))
 
-    # PyG's undirected graphs are sorted by one end, and then one sort of small ids pairs them up.
-    for major, minor, keys in ((row, col, key), (col, row, reverse_key)):
-        if (keys[1:] > keys[:-1]).all():
-            sorted_minor, reverse = minor.int().sort(stable=True)
-            if torch.equal(sorted_minor, major.int()) and torch.equal(
-                major.index_select(0, reverse), minor
-            ):
-                mean = weight.lerp(weight.index_select(0, reverse), 0.5)
-                return SymmetricEdges(major, minor, mean, torch.zeros_like(major, dtype=torch.bool))
-
-    keys, order = torch.cat([key, reverse_key]).sort()
+    keys = torch.cat([col.add(row, alpha=num_nodes), row.add(col, alpha=num_nodes)])
+    keys, order = sort_with_order(keys, num_nodes**2)
     keys, slot = keys.unique_consecutive(return_inverse=True)
     mean = weight.new_zeros(len(keys)).index_add_(0, slot, (weight / 2).repeat(2)[order])
     listed = torch.zeros(2, len(keys), dtype=torch.bool, device=keys.device)
-    listed[(order >= len(key)).long(), slot] = True
+    listed[(order >= len(row)).long(), slot] = True
     row = keys // num_nodes
     return SymmetricEdges(row, keys - row * num_nodes, mean, listed[0] != listed[1])
+
+
+def _reverse_edges(major: Tensor, minor: Tensor, num_nodes: int) -> Tensor | None:
+    """Finds each edge's reverse, if the graph is undirected, sorted and without repeats.
+
+    PyG's undirected graphs are, and then one sort of small ids pairs the edges up.
+    """
+    if num_nodes < 2**31:
+        major, minor = major.int(), minor.int()
+    if (major[1:] < major[:-1]).any():
+        return None
+    if ((major[1:] == major[:-1]) & (minor[1:] <= minor[:-1])).any():
+        return None
+    sorted_minor, reverse = sort_with_order(minor, num_nodes)
+    paired = torch.equal(sorted_minor, major) and torch.equal(major.index_select(0, reverse), minor)
+    return reverse if paired else None
 
 
 def to_csr(row: Tensor, col: Tensor, value: Tensor, num_nodes: int) -> Tensor:
     """Returns a square CSR matrix of entries that are sorted by row."""
     index_dtype = torch.int32 if max(len(row), num_nodes) < 2**31 else torch.int64
-    starts = torch.searchsorted(row.contiguous(), torch.arange(num_nodes + 1, device=row.device))
+    starts = index2ptr(row.contiguous(), num_nodes)
     return _csr(starts.to(index_dtype), col.to(index_dtype), value)
 
 

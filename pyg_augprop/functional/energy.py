@@ -1,21 +1,18 @@
 """The Dirichlet energy and the Laplacian penalty."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils.weak import WeakIdKeyDictionary
 from torch_geometric.typing import Adj
 
 from pyg_augprop.functional.adjacency import (
-    checked_weights,
     csr_product,
     degree,
-    symmetrize,
-    to_csr,
     to_edges,
 )
 from pyg_augprop.functional.checks import check_choice, full_precision, working_dtype
+from pyg_augprop.functional.laplacian_cache import laplacian_of
 from pyg_augprop.functional.pairs import edge_products, pair_distances
 
 NORMALIZATIONS = ("m2", "weight", "none")
@@ -83,48 +80,18 @@ def laplacian_product(f: Tensor, edge_index: Tensor, edge_weight: Tensor) -> Ten
     return _laplacian_form(f, edge_index, edge_weight)[1]
 
 
-class _Laplacian(NamedTuple):
-    edge_index: Tensor
-    edge_weight: Tensor
-    adjacency: Tensor
-    degree: Tensor
-
-
-# A training loop passes one graph many times. An entry dies with its `edge_index`, and is
-# compared by content, since a version counter misses edits made through NumPy or `.data`.
-_laplacians = WeakIdKeyDictionary()
-
-
-def _laplacian(edge_index: Tensor, edge_weight: Tensor, num_nodes: int) -> _Laplacian:
-    known = _laplacians.get(edge_index)
-    if (
-        known is None
-        or (len(known.degree), known.degree.dtype) != (num_nodes, edge_weight.dtype)
-        or not torch.equal(known.edge_weight, edge_weight)
-        or not torch.equal(known.edge_index, edge_index)
-    ):
-        edges = symmetrize(
-            edge_index, checked_weights(edge_index, edge_weight, num_nodes), num_nodes
-        )
-        adjacency = to_csr(edges.row, edges.col, edges.weight, num_nodes)
-        degrees = csr_product(adjacency, edge_weight.new_ones(num_nodes, 1))
-        known = _Laplacian(edge_index.clone(), edge_weight.detach().clone(), adjacency, degrees)
-        _laplacians[edge_index] = known
-    return known
-
-
 # A custom operator, since `torch.compile` cannot trace sparse tensors.
 @torch.library.custom_op("pyg_augprop::laplacian_form", mutates_args=())
 def _laplacian_form(f: Tensor, edge_index: Tensor, edge_weight: Tensor) -> tuple[Tensor, Tensor]:
     """Returns ``tr(FᵀLF)`` and ``LF``, which the backward pass reuses."""
     with full_precision(f):
-        laplacian = _laplacian(edge_index, edge_weight, len(f))
+        laplacian = laplacian_of(edge_index, edge_weight, len(f))
         centred = f.contiguous() - f[:1]
-        scaled = laplacian.degree * centred
-        product = scaled - csr_product(laplacian.adjacency, centred)
-        trace = (centred * product).sum()
-        # So smooth that the subtraction cancelled.
-        if trace < 1e-3 * scaled.view(-1) @ centred.view(-1):
+        product = csr_product(laplacian.off_diagonal, centred)
+        subtracted = -(centred.view(-1) @ product.view(-1))
+        product.addcmul_(laplacian.diagonal, centred)
+        trace = centred.mul_(product).sum()
+        if trace < 1e-3 * subtracted:  # So smooth that the subtraction cancelled.
             gaps = pair_distances(f, edge_index[0], f, edge_index[1])
             trace = (edge_weight * gaps.square()).sum() / 2
     return trace, product
