@@ -30,8 +30,7 @@ def main() -> None:
     print("| work | contestant | ms | time over ours | MiB | result |\n" + "| --- " * 6 + "|")
     for race in (race for group in options.only for race in groups[group]):
         ours = None
-        for name, work in race.contestants.items():
-            seconds, memory, result = measure(work)
+        for name, (seconds, memory, result) in measure(race).items():
             title, ours = ("", ours) if ours else (race.name, seconds)
             quality = race.check(result) if race.check else ""
             time = f"{1000 * seconds:,.{1 if seconds < 0.1 else 0}f}"

@@ -62,6 +62,7 @@ def _propagation(data: Data, y: Tensor) -> Iterator[Race]:
         return lambda out: f"error {float((torch.as_tensor(out).cpu() - exact).abs().max()):.0e}"
 
     contestants = {
+        "ours, tol=1e-6": partial(HarmonicPropagation(tol=1e-6), *args),
         "ours": partial(HarmonicPropagation(), *args),
         "GraphLearning": partial(peer, "laplace"),
     }

@@ -6,11 +6,14 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 from statistics import median
 from typing import Any, NamedTuple
 
 import psutil
 import torch
+
+_TURNS, _TURN_SECONDS = 5, 0.3
 
 
 @dataclass
@@ -57,12 +60,15 @@ def once(work: Callable[[], Any]) -> Timing:
     return Timing(seconds, (max(*samples, process.memory_info().rss) - samples[0]) / 2**20, result)
 
 
-def measure(work: Callable[[], Any]) -> Timing:
-    """Returns the median of up to 50 runs after the first. Work of over 3 seconds runs once."""
-    first = once(work)
-    if first.seconds > 3:
-        return first
-    times = [_timed(work)[0]]
-    while len(times) < 50 and sum(times) < 1:
-        times.append(_timed(work)[0])
-    return first._replace(seconds=median(times))
+def measure(race: Race) -> dict[str, Timing]:
+    """Returns each contestant's median after its first run. Work of over 10 seconds runs once.
+
+    They take turns, so that a busy spell of the machine slows them all.
+    """
+    first = {name: once(work) for name, work in race.contestants.items()}
+    times: dict[str, list[float]] = {name: [] for name in first if first[name].seconds < 10}
+    for _, name in product(range(_TURNS), times):
+        start = time.perf_counter()
+        while time.perf_counter() - start < _TURN_SECONDS:
+            times[name].append(_timed(race.contestants[name])[0])
+    return first | {name: first[name]._replace(seconds=median(times[name])) for name in times}

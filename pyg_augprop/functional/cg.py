@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pyg_augprop.functional.narrow import reduce_rows
+
 _CHECK_EVERY = 4  # A check costs about as much as a step, and waits for the device.
 
 
@@ -20,19 +22,23 @@ def conjugate_gradients(
     if b.is_cpu and b.dtype == torch.float32 and width > 8:
         b = F.pad(b, (0, -width % 16))  # Whole vector registers are faster, zeros and all.
     x, residual, direction = torch.zeros_like(b), b.clone(), b.clone()
-    scratch = b * b
-    norm = scratch.sum(dim=0)
+    scratch = torch.empty_like(b)
+
+    def dot(left: Tensor, right: Tensor) -> Tensor:
+        return reduce_rows(torch.sum, torch.mul(left, right, out=scratch))
+
+    norm = dot(b, b)
     # Past this, a column's recurrence follows rounding noise.
     floor = norm * torch.finfo(b.dtype).eps ** 2.5
     for step in range(1, max_iter + 1):
         image = multiply(direction).sub_(direction)
-        curvature = -torch.mul(direction, image, out=scratch).sum(dim=0)
+        curvature = -dot(direction, image)
         active = (norm > floor) & (curvature > 0)
         length = torch.where(active, norm / curvature, 0)
         x.addcmul_(direction, length)
         residual.addcmul_(image, length)
         if step % _CHECK_EVERY == 0 and (not active.any() or is_done(x[:, :width], residual)):
             return x[:, :width], step
-        previous, norm = norm, torch.mul(residual, residual, out=scratch).sum(dim=0)
+        previous, norm = norm, dot(residual, residual)
         torch.addcmul(residual, direction, torch.where(active, norm / previous, 0), out=direction)
     return x[:, :width], max_iter

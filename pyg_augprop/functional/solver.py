@@ -14,6 +14,7 @@ from pyg_augprop.functional.cg import conjugate_gradients
 from pyg_augprop.functional.checks import full_precision
 from pyg_augprop.functional.factorization import bandwidth, factorize
 from pyg_augprop.functional.graph import UndirectedGraph
+from pyg_augprop.functional.narrow import reduce_rows
 from pyg_augprop.functional.pairs import edge_products
 
 _FIRST_PASS_STEPS = 300
@@ -126,7 +127,12 @@ class LaplacianSystem:
         root = (diagonal / diagonal[self.free].max()).sqrt() * self.free
         inverse_root = torch.where(self.free, 1 / root, 0)
         average = torch.cat([rhs, tie], dim=1).mul_(self.free / diagonal)
-        size = average.abs().amax(dim=0)
+        scratch = torch.empty_like(average)
+
+        def peak(values: Tensor) -> Tensor:
+            return reduce_rows(torch.amax, torch.mul(values, inverse_root, out=scratch).abs_())
+
+        size = reduce_rows(torch.amax, torch.abs(average, out=scratch))
         size = size.masked_fill(size == 0, 1)
         size[-1] = 1
         b = average.mul_(root).div_(size)
@@ -140,11 +146,10 @@ class LaplacianSystem:
                 single = attempt == 0 and self.tol >= 1e-6
                 budget = min(budget, _FIRST_PASS_STEPS) if attempt == 0 else budget
                 step, used = self._iterate(residual, root - x[:, -1:], inverse_root, single, budget)
-            x += step
+            x += scratch.copy_(step)
             residual = self.multiply(self._matrix, x).sub_(x).add_(b)
             stats.iterations += used
-            largest = (x * inverse_root).abs_().amax(dim=0).clamp(min=1)
-            stats.residual = float(((residual * inverse_root).abs_().amax(dim=0) / largest).max())
+            stats.residual = float((peak(residual) / peak(x).clamp(min=1)).max())
             error = float(((root - x[:, -1:]) * inverse_root).abs().max())
             # Rounding limits the error on ill-conditioned graphs: aim high, but accept less.
             stats.converged = stats.residual <= self.tol and error <= self.tol**0.5 / 3

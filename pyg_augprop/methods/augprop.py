@@ -3,6 +3,7 @@
 from torch import Tensor
 
 from pyg_augprop.functional import UndirectedGraph, normalize_class_mass
+from pyg_augprop.functional.narrow import class_softmax
 from pyg_augprop.functional.sampling import seeded
 from pyg_augprop.methods.base import Fit
 from pyg_augprop.methods.diffusion import Diffusion
@@ -40,7 +41,7 @@ def fit_augprop(probe: Probe, settings: Settings, graph: GraphSettings, seed: in
     head_mix = judge.mix(held_out[0], held_out[1], expected=0.0)
     by_probe = affine_scores(x, fallback)
     pool_mix = judge.mix(folds.held_out_of_pool(logits), folds.held_out_of_pool(by_probe), 0.0)
-    prob = pool_mix(logits, by_probe).softmax(dim=2)
+    prob = class_softmax(pool_mix(logits, by_probe))
     held_prob, pool_prob = folds.held_out_of_pool(prob), prob[:, 0].clone()
     weights = [head_mix(affine[:, 0], fallback[:, 0])]
     if settings.head == "mlp":
@@ -77,7 +78,7 @@ def _self_train(
 
     def smooth(logits: Tensor) -> Tensor:
         if settings.uses("smoothing"):
-            return diffusion.smooth(logits.softmax(dim=2))
+            return diffusion.smooth(class_softmax(logits))
         return logits.log_softmax(dim=2)
 
     for left in reversed(range(settings.rounds if settings.uses("self_training") else 0)):
@@ -113,7 +114,7 @@ def _balance(logits: Tensor, prior: Tensor, steps: int) -> Tensor:
     A few steps move the examples between overlapping classes, and leave well-separated ones
     alone. So a wrong prior costs little where the data is clear.
     """
-    return normalize_class_mass(logits.softmax(dim=2), prior, steps=steps)
+    return normalize_class_mass(class_softmax(logits), prior, steps=steps)
 
 
 def _harden(prob: Tensor, threshold: float) -> None:

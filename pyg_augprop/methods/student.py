@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from pyg_augprop.functional.checks import has_fast_bfloat16
+from pyg_augprop.functional.narrow import class_softmax
 from pyg_augprop.methods.head import affine_scores
 from pyg_augprop.methods.ledger import Ledger
 from pyg_augprop.methods.metric import Metric
@@ -84,9 +85,7 @@ class Student:
         for batch in batches:
             optimizer.zero_grad()
             logits = model(rows.index_select(0, batch))
-            error = (
-                logits.detach().softmax(dim=-1).sub_(target.index_select(0, batch % len(target)))
-            )
+            error = class_softmax(logits).sub_(target.index_select(0, batch % len(target)))
             # This has the cross-entropy's gradient, at half the cost.
             ((logits * error).sum() / len(batch) + penalty()).backward()
             optimizer.step()

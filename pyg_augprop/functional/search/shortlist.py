@@ -134,6 +134,11 @@ def _true_entries(mask: Tensor) -> tuple[Tensor, Tensor]:
     """Returns the row and column of each true entry, in row order."""
     if not mask.is_cpu:
         return mask.nonzero().unbind(1)  # type: ignore[return-value]
-    flat = np.flatnonzero(mask.numpy())  # Several times faster than torch's on sparse masks.
+    # NumPy's is several times faster than torch's on sparse masks, if it reads them as stored.
+    if mask.is_contiguous():
+        flat = np.flatnonzero(mask.numpy())
+    else:
+        column, row = np.divmod(np.flatnonzero(mask.numpy().T), len(mask))
+        flat = np.sort(row * mask.size(1) + column)
     row = flat // mask.size(1)
     return torch.from_numpy(row), torch.from_numpy(flat - row * mask.size(1))
