@@ -71,4 +71,4 @@ def races(views: Tensor) -> Iterator[Race]:
 
 def large_races(views: Tensor) -> Iterator[Race]:
     x = views.flatten(0, 1)[:100_000]
-    yield Race(f"kNN, {len(x):,} x {x.size(1)}", _peers(x, "scikit-learn"))
+    yield Race(f"kNN, {len(x):,} x {x.size(1)}", _peers(x, "cdist + topk", "scikit-learn"))
