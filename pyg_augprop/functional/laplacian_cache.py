@@ -40,5 +40,5 @@ def _content(x: Tensor) -> Tensor:
     if not x.is_cpu:
         return x.detach()
     # Hashing is four times as fast as comparing with a copy.
-    digest = xxhash.xxh3_128_digest(x.detach().contiguous().numpy())
+    digest = xxhash.xxh3_128_digest(x.detach().contiguous().numpy().data)
     return torch.frombuffer(bytearray(digest), dtype=torch.long)
