@@ -5,16 +5,17 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-_FOLD = 16
+_FOLD = 16  # Rows side by side, to fill a vector register.
+_BLOCKS = 32  # Threads then split the rows, as in elementwise operations, and reuse their caches.
 
 
 def reduce_rows(reduce: Callable[[Tensor, int], Tensor], x: Tensor) -> Tensor:
     """Returns ``reduce(x, 0)`` of a matrix, for ``torch.sum`` or ``torch.amax``."""
     if not x.is_cpu or len(x) < 8192 or x.size(1) % 64 == 0:
         return reduce(x, 0)
-    whole = len(x) - len(x) % _FOLD
-    folded = reduce(x[:whole].reshape(-1, _FOLD * x.size(1)), 0).view(_FOLD, -1)
-    return reduce(torch.cat([folded, x[whole:]]), 0)
+    whole = len(x) - len(x) % (_BLOCKS * _FOLD)
+    folded = reduce(x[:whole].reshape(_BLOCKS, -1, _FOLD * x.size(1)), 1)
+    return reduce(torch.cat([folded.view(-1, x.size(1)), x[whole:]]), 0)
 
 
 def class_softmax(logits: Tensor) -> Tensor:
