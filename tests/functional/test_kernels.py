@@ -5,6 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from pyg_augprop.functional.narrow import class_softmax, reduce_rows
+from pyg_augprop.functional.pairs import pair_distances
 from pyg_augprop.functional.sorting import smallest_in_rows, sort_rows, sort_with_order
 
 
@@ -25,6 +26,16 @@ def test_class_softmax(device, classes, scale):
     before = logits.clone()
     assert_close(class_softmax(logits), logits.softmax(dim=-1))
     assert logits.equal(before)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(("pairs", "width"), [(0, 3), (40, 1), (1500, 700)])
+def test_pair_distances_far_from_the_origin(device, dtype, pairs, width):
+    x = 1e4 + torch.randn(width, 30, dtype=dtype).T
+    left, right = torch.randint(30, (2, pairs))
+    expected = (x.double()[left] - x.double()[right]).norm(dim=1).to(dtype)
+    for other in (x, x.clone()):
+        assert_close(pair_distances(x, left, other, right), expected)
 
 
 @pytest.mark.parametrize("count", [1, 16, 50])
