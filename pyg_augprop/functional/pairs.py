@@ -21,10 +21,11 @@ def pair_distances(x: Tensor, x_row: Tensor, y: Tensor, y_row: Tensor) -> Tensor
 
 def _distances_within(x: Tensor, pairs: Tensor) -> Tensor:
     """Gathers and subtracts in one pass, as a bag of two rows with weights 1 and -1."""
-    x, out, step = x.contiguous(), x.new_empty(len(pairs)), max(1, 2**19 // max(1, x.size(1)))
+    x, out = x.contiguous(), x.new_empty(len(pairs))
+    step = max(1, min(len(pairs), 2**19 // max(1, x.size(1))))
+    signs = x.new_tensor([1, -1]).repeat(step, 1)
     for part, chunk in zip(pairs.split(step), out.split(step), strict=True):
-        signs = x.new_tensor([1, -1]).repeat(len(part), 1)
-        gaps = F.embedding_bag(part, x, mode="sum", per_sample_weights=signs)
+        gaps = F.embedding_bag(part, x, mode="sum", per_sample_weights=signs[: len(part)])
         torch.linalg.vector_norm(gaps, dim=1, out=chunk)
     return out
 
