@@ -50,8 +50,10 @@ def cover(points: Tensor, doubt: Tensor, answered: Tensor, count: int) -> list[i
     distance = torch.cdist(points, points)
     width = _WIDTH * distance[:_ROWS_AT_ONCE].square().mean().clamp(min=torch.finfo().eps)
     closeness, doubt = distance.square_().div_(-width).exp_(), doubt + _LEAST_DOUBT
-    nearest = answered[nearest_neighbors(answered, points, 1)[:, 0]]
-    covered = ((points - nearest).square().sum(dim=1, keepdim=True) / -width).exp()
+    covered = torch.zeros(len(points), 1)
+    if len(answered):
+        nearest = answered[nearest_neighbors(answered, points, 1)[:, 0]]
+        covered = ((points - nearest).square().sum(dim=1, keepdim=True) / -width).exp()
 
     gain = torch.zeros_like(doubt)
     for part in torch.arange(len(points)).split(_ROWS_AT_ONCE):
