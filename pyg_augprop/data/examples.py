@@ -31,6 +31,7 @@ class Examples:
         root: The file or folder that was read.
         tables: Labels tables that lie in that folder.
         view_settings: How a backbone cut the views.
+        texts: Each row's text, if the rows have one.
     """
 
     ids: list[str]
@@ -47,6 +48,7 @@ class Examples:
     root: Path | None = None
     tables: Sequence[Path] = ()
     view_settings: Any = None
+    texts: Sequence[str] | None = None
 
     @property
     def keys(self) -> pd.Index:
