@@ -18,14 +18,14 @@ if TYPE_CHECKING:
 _NAMES = {
     "estimator": "AugPropClassifier",
     "fitting": "fit",
-    "functional": "NotConvergedError UndirectedGraph dirichlet_energy gaussian_weights knn_graph "
-    "laplacian_penalty nearest_neighbors normalize_class_mass",
+    "functional": "NotConvergedError UndirectedGraph dirichlet_energy gaussian_weights knn "
+    "knn_graph laplacian_penalty nearest_neighbors normalize_class_mass",
     "methods": "Method",
     "model": "Classifier load_model",
     "nn": "HarmonicPropagation PoissonPropagation PseudoLabel PseudoLabels Solution "
     "SpreadingPropagation UnanchoredComponentError",
     "result": "Result",
-    "transforms": "AugmentationGraph LaplacianReg",
+    "transforms": "AugmentationGraph KNNGraph LaplacianReg",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 __all__ = sorted(_MODULES)

@@ -1,4 +1,4 @@
-"""Nearest neighbours and kNN graphs."""
+"""Tables of nearest neighbours, each by the search that suits it."""
 
 import math
 import operator
@@ -9,12 +9,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_augprop.functional.checks import (
-    check_choice,
     check_finite,
     check_positive,
     full_precision,
     working_dtype,
 )
+from pyg_augprop.functional.pairs import pair_distances
 from pyg_augprop.functional.search import tree
 from pyg_augprop.functional.search.approximate import approximate_search
 from pyg_augprop.functional.search.cluster import cluster_search, suits_torch_cluster
@@ -24,53 +24,6 @@ from pyg_augprop.functional.transformable import transformable
 BACKENDS = ("auto", "exact", "torch_cluster", "faiss")
 _SMALL_TREE = 128  # A tree does not pay for graphs with fewer points.
 _SMALL_GRAPH_WORK = 2**22  # Graphs below this many subtractions are searched side by side.
-
-
-@torch.compiler.disable
-@transformable
-def knn_graph(
-    x: Tensor,
-    k: int,
-    batch: Tensor | None = None,
-    *,
-    cosine: bool = False,
-    backend: str = "auto",
-    distributed: bool = False,
-) -> Tensor:
-    r"""Joins each point to its ``k`` nearest other points, or to all where there are fewer.
-
-    Args:
-        x: Points, of shape ``[N, D]`` or ``[N]``. No gradient flows to them.
-        k: The number of neighbours.
-        batch: The graph that each point belongs to, in any order.
-        cosine: Ranks by cosine similarity and not by Euclidean distance.
-        backend: ``"exact"``, ``"torch_cluster"``, or ``"faiss"`` (approximate). ``"auto"``
-            takes torch-cluster for minibatch graphs on CUDA if it can, and else ``"exact"``.
-        distributed: Shares the queries among the ranks of :mod:`torch.distributed`. Every rank
-            must make the same call, and gets the whole graph.
-
-    Returns:
-        ``edge_index``, with neighbours in row 0 and queries in row 1, sorted by query.
-
-    Example:
-        >>> import torch
-        >>> from pyg_augprop import knn_graph
-        >>> knn_graph(torch.tensor([[0.0], [1.0], [3.0]]), k=1).tolist()
-        [[1, 0, 1], [0, 1, 2]]
-    """
-    check_choice("backend", backend, BACKENDS)
-    check_positive(k=operator.index(k))
-    (x,) = as_points(x, cosine=cosine)
-    if backend == "auto":
-        backend = "torch_cluster" if suits_torch_cluster(x, k) else "exact"
-    with full_precision(x):
-        if batch is None:
-            found = _search_graph(x, k, backend, distributed)
-        else:
-            found = _search_batch(x, k, batch, backend)
-    query = torch.arange(len(x), device=x.device).unsqueeze(1).expand_as(found)
-    edge_index = torch.stack([found, query]).view(2, -1)
-    return edge_index if batch is None or (found >= 0).all() else edge_index[:, edge_index[0] >= 0]
 
 
 @torch.compiler.disable
@@ -95,11 +48,31 @@ def nearest_neighbors(x: Tensor, query: Tensor, k: int, *, cosine: bool = False)
     """
     check_positive(k=operator.index(k))
     x, query = as_points(x, query, cosine=cosine)
-    k = min(k, len(x))
-    if k == 0 or len(query) == 0:
-        return torch.empty(len(query), k, dtype=torch.long, device=x.device)
     with full_precision(x):
-        return tree.tree_search(x, query, k) if _suits_tree(x) else exact_search(x, query, k, None)
+        return _search_queries(x, query, k, ranked=False)
+
+
+def neighbor_table(
+    x: Tensor, k: int, batch: Tensor | None, backend: str, distributed: bool, ranked: bool
+) -> Tensor:
+    """Returns each point's nearest others, padded with -1. ``ranked`` puts the nearest first."""
+    if backend == "auto":
+        backend = "torch_cluster" if suits_torch_cluster(x, k) else "exact"
+    with full_precision(x):
+        if batch is None or len(x) == 0:
+            return _search_graph(x, k, backend, ranked, distributed)
+        found = _search_batch(x, x, k + 1, batch, batch, backend, ranked)
+    return _drop_own(found, torch.arange(len(x), device=x.device))
+
+
+def query_table(
+    x: Tensor, query: Tensor, k: int, batch_x: Tensor | None, batch_y: Tensor | None
+) -> Tensor:
+    """Returns each query's nearest rows of ``x``, nearest first and padded with -1."""
+    with full_precision(x):
+        if batch_x is None or batch_y is None or len(query) == 0:
+            return _search_queries(x, query, k, ranked=True)
+        return _search_batch(x, query, k, batch_x, batch_y, "exact", ranked=True)
 
 
 def as_points(*tensors: Tensor, cosine: bool = False, rescale: bool = True) -> list[Tensor]:
@@ -140,7 +113,19 @@ def _suits_tree(x: Tensor) -> bool:
     return x.is_cpu and x.size(-1) <= tree.MAX_DIM
 
 
-def _search_graph(x: Tensor, k: int, backend: str, distributed: bool = False) -> Tensor:
+def _search_queries(x: Tensor, query: Tensor, k: int, ranked: bool) -> Tensor:
+    k = min(k, len(x))
+    if k == 0 or len(query) == 0:
+        return torch.empty(len(query), k, dtype=torch.long, device=x.device)
+    if _suits_tree(x):
+        return tree.tree_search(x, query, k)
+    found = exact_search(x, query, k, None)
+    return _rank(found, x, query) if ranked else found
+
+
+def _search_graph(
+    x: Tensor, k: int, backend: str, ranked: bool, distributed: bool = False
+) -> Tensor:
     k = min(k, len(x) - 1)
     own = torch.arange(len(x), device=x.device)
     if k <= 0:
@@ -160,6 +145,7 @@ def _search_graph(x: Tensor, k: int, backend: str, distributed: bool = False) ->
         found = _drop_own(tree.tree_search(x, query, k + 1), own)
     else:
         found = exact_search(x, query, k, own)
+        found = _rank(found, x, query) if ranked else found
     if ranks == 1:
         return found
     shares = [torch.empty_like(found) for _ in range(ranks)]
@@ -167,33 +153,61 @@ def _search_graph(x: Tensor, k: int, backend: str, distributed: bool = False) ->
     return torch.cat(shares)[: len(x)]
 
 
-def _search_batch(x: Tensor, k: int, batch: Tensor, backend: str) -> Tensor:
-    """Searches graphs of equal size together. Missing neighbours are -1."""
-    if batch.shape != x.shape[:1]:
-        raise ValueError(f"batch must have shape [{len(x)}] (got {list(batch.shape)})")
-    graph, order = batch.sort(stable=True)
-    sizes = graph.unique_consecutive(return_counts=True)[1]
-    starts = sizes.cumsum(0) - sizes
-    found = order.new_full((len(x), min(k, int(sizes.max()) - 1) if len(x) else 0), -1)
-    in_tree = (sizes > max(k, _SMALL_TREE)) & (backend == "exact" and _suits_tree(x))
+def _search_batch(
+    x: Tensor, query: Tensor, k: int, batch_x: Tensor, batch_y: Tensor, backend: str, ranked: bool
+) -> Tensor:
+    """Searches graphs of equal size together. A query that is a point finds itself too."""
+    graph_x, order_x = batch_x.sort(stable=True)
+    graph_y, order_y = (graph_x, order_x) if batch_y is batch_x else batch_y.sort(stable=True)
+    graphs, asking = graph_y.unique_consecutive(return_counts=True)
+    starts_x, starts_y = torch.searchsorted(graph_x, graphs), asking.cumsum(0) - asking
+    sizes = torch.searchsorted(graph_x, graphs, right=True) - starts_x
+    found = order_x.new_full((len(query), min(k, int(sizes.max()))), -1)
+    same = query is x and batch_y is batch_x
+
+    in_tree = (sizes >= max(k, _SMALL_TREE)) & (backend == "exact" and _suits_tree(x))
     if in_tree.any():
-        rows = order[in_tree.repeat_interleave(sizes)]
-        points = tree.set_apart(x[rows], torch.repeat_interleave(sizes[in_tree]))
-        found[rows] = rows[
-            _drop_own(tree.tree_search(points, points, k + 1), torch.arange(len(rows)))
-        ]
-    for size in sizes[(sizes > 1) & ~in_tree].unique().tolist():
-        own, count = torch.arange(size, device=x.device), min(k, size - 1)
-        nodes = order[starts[sizes == size].unsqueeze(1) + own]
-        if backend == "torch_cluster":
-            local = _drop_own(cluster_search(x[nodes], count + 1), own)
-        elif size**2 * max(x.size(1), 64) <= _SMALL_GRAPH_WORK:
-            points = x[nodes]
-            local = direct_search(points, points, count, own)
-        else:
-            local = torch.stack([_search_graph(x[rows], k, backend) for rows in nodes])
-        found[nodes.flatten(), :count] = nodes.gather(1, local.flatten(1)).view(-1, count)
+        asked = order_y[in_tree.repeat_interleave(asking)]
+        rows = asked if same else order_x[torch.isin(graph_x, graphs[in_tree])]
+        spacing = tree.spacing(x, query)
+        points = tree.set_apart(x[rows], sizes[in_tree], spacing)
+        queries = points if same else tree.set_apart(query[asked], asking[in_tree], spacing)
+        found[asked] = rows[tree.tree_search(points, queries, k)]
+
+    shapes = sizes * (len(query) + 1) + asking
+    for shape in shapes[(sizes > 0) & ~in_tree].unique().tolist():
+        size, count = divmod(shape, len(query) + 1)
+        rows = order_x[starts_x[shapes == shape, None] + torch.arange(size, device=x.device)]
+        asked = order_y[starts_y[shapes == shape, None] + torch.arange(count, device=x.device)]
+        points = x[rows]
+        local = _search_alike(
+            points, points if same else query[asked], min(k, size), backend, ranked
+        )
+        found[asked.flatten(), :size] = rows.gather(1, local.flatten(1)).view(asked.numel(), -1)
     return found
+
+
+def _search_alike(x: Tensor, query: Tensor, k: int, backend: str, ranked: bool) -> Tensor:
+    """Returns ``[G, Q, k]`` rows for ``G`` sets of points ``[G, N, D]`` and queries."""
+    if backend == "torch_cluster":
+        return cluster_search(x, k)
+    if x.size(1) * query.size(1) * max(x.size(2), 64) <= _SMALL_GRAPH_WORK:
+        return direct_search(x, query, k, None)
+    if query is not x:
+        return torch.stack(
+            [_search_queries(*pair, k, ranked) for pair in zip(x, query, strict=True)]
+        )
+    own = torch.arange(x.size(1), device=x.device).unsqueeze(1)
+    return torch.stack(
+        [torch.cat([own, _search_graph(one, k - 1, backend, ranked)], 1) for one in x]
+    )
+
+
+def _rank(found: Tensor, x: Tensor, query: Tensor) -> Tensor:
+    """Puts each query's nearest first. The exact search proves only which they are."""
+    rows = torch.arange(len(query), device=x.device).repeat_interleave(found.size(1))
+    distance = pair_distances(query, rows, x, found.flatten()).view_as(found)
+    return found.gather(1, distance.argsort(dim=1, stable=True))
 
 
 def _drop_own(found: Tensor, own: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """``Data`` in, ``Data`` out."""
 
 from pyg_augprop.transforms.augmentation_graph import AugmentationGraph
+from pyg_augprop.transforms.knn_graph import KNNGraph
 from pyg_augprop.transforms.laplacian_reg import LaplacianReg
 
-__all__ = ["AugmentationGraph", "LaplacianReg"]
+__all__ = ["AugmentationGraph", "KNNGraph", "LaplacianReg"]

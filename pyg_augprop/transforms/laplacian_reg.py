@@ -1,11 +1,11 @@
 from torch_geometric.data import Data
-from torch_geometric.transforms import BaseTransform
 
 from pyg_augprop.functional.checks import check_choice
 from pyg_augprop.functional.energy import LAPLACIANS, NORMALIZATIONS, laplacian_penalty
+from pyg_augprop.transforms.base import Transform, graph_of
 
 
-class LaplacianReg(BaseTransform):
+class LaplacianReg(Transform):
     r"""Stores the differentiable :func:`~pyg_augprop.laplacian_penalty` of ``data.prob`` as the
     scalar ``data.laplacian_reg``.
 
@@ -34,17 +34,10 @@ class LaplacianReg(BaseTransform):
         self.normalization, self.laplacian = normalization, laplacian
 
     def forward(self, data: Data) -> Data:
-        if "prob" not in data or ("edge_index" not in data and "adj_t" not in data):
-            raise ValueError("LaplacianReg needs data.prob, and data.edge_index or data.adj_t")
-        # ToSparseTensor leaves `edge_weight` behind, as a copy of the matrix's values.
-        graph = (data.edge_index, data.edge_weight) if "edge_index" in data else (data.adj_t, None)
+        if "prob" not in data:
+            raise ValueError("LaplacianReg needs data.prob")
+        graph = graph_of(data, "LaplacianReg")
         data.laplacian_reg = laplacian_penalty(
             data.prob, *graph, normalization=self.normalization, laplacian=self.laplacian
         )
         return data
-
-    def __repr__(self) -> str:
-        return (
-            f"{type(self).__name__}(normalization={self.normalization!r}, "
-            f"laplacian={self.laplacian!r})"
-        )

@@ -7,7 +7,13 @@ from torch_geometric.loader import DataLoader
 from torch_geometric.transforms import Compose, ToSparseTensor
 from torch_geometric.utils import to_dense_adj
 
-from pyg_augprop import AugmentationGraph, LaplacianReg, UndirectedGraph, laplacian_penalty
+from pyg_augprop import (
+    AugmentationGraph,
+    KNNGraph,
+    LaplacianReg,
+    UndirectedGraph,
+    laplacian_penalty,
+)
 
 
 def weights(data):
@@ -111,6 +117,34 @@ def test_a_batch_without_its_old_edge_attributes_still_splits():
     assert [set(graph.keys()) for graph in batch.to_data_list()] == [NEW_KEYS] * 2
 
 
+def test_reads_pos_or_a_named_attribute():
+    x, other = torch.randn(2, 20, 3)
+    expected = weights(AugmentationGraph(3)(Data(x=x)))
+    for attr, data in [
+        (None, Data(pos=x)),
+        (None, Data(x, pos=other)),
+        ("pos", Data(other, pos=x)),
+    ]:
+        assert torch.equal(weights(AugmentationGraph(3, attr=attr)(data)), expected)
+    with pytest.raises(ValueError, match=r"data\.h"):
+        AugmentationGraph(attr="h")(Data(x=x))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_adds_to_the_edges_that_there_are(device, weighted):
+    data, transform = with_old_edges(), AugmentationGraph(2, keep_edges=True, scale=0.5)
+    data.edge_attr, data.edge_weight = None, torch.rand(9) if weighted else None
+    old = to_dense_adj(data.edge_index, None, data.edge_weight, 6)[0].fill_diagonal_(0)
+    expected = (old + old.T + weights(AugmentationGraph(2)(data))) / 2
+    assert set(transform(data).keys()) == NEW_KEYS
+    torch.testing.assert_close(weights(transform(data)), expected)
+    torch.testing.assert_close(weights(transform(Batch.from_data_list([data] * 2))[1]), expected)
+    sparse = ToSparseTensor(layout=torch.sparse_coo)(data)
+    torch.testing.assert_close(weights(transform(sparse)), expected)
+    with pytest.raises(ValueError, match="keep_edges needs"):
+        transform(Data(x=data.x))
+
+
 def test_link_labels_outlive_the_old_edges():
     data = with_old_edges().update({"edge_label": torch.ones(9)})
     data.edge_label_index = data.edge_index
@@ -125,7 +159,7 @@ def test_penalty_reads_a_checked_graph():
     assert LaplacianReg()(checked).laplacian_reg == LaplacianReg()(data).laplacian_reg
 
 
-@pytest.mark.parametrize("transform", [AugmentationGraph(), LaplacianReg()])
+@pytest.mark.parametrize("transform", [AugmentationGraph(), KNNGraph(), LaplacianReg()])
 def test_repr_shows_every_setting(transform):
     for name in inspect.signature(type(transform)).parameters:
         assert f"{name}={getattr(transform, name)!r}" in repr(transform)

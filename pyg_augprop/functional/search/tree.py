@@ -19,7 +19,12 @@ def tree_search(x: Tensor, query: Tensor, k: int) -> Tensor:
     return torch.from_numpy(found)
 
 
-def set_apart(x: Tensor, graph: Tensor) -> Tensor:
+def spacing(x: Tensor, query: Tensor) -> float:
+    """Returns more than any distance among these points."""
+    return 1 + 4 * x.size(1) * max(float(x.abs().max()), float(query.abs().max()))
+
+
+def set_apart(x: Tensor, sizes: Tensor, spacing: float) -> Tensor:
     """Adds an axis on which graphs lie too far apart to be neighbours, so one tree serves all."""
-    spacing = 1 + 4 * x.size(1) * float(x.abs().max())
-    return torch.cat([x.double(), graph.double().unsqueeze(1) * spacing], dim=1)
+    graph = torch.repeat_interleave(sizes).double().unsqueeze(1)
+    return torch.cat([x.double(), graph * spacing], dim=1)
