@@ -4,7 +4,7 @@ import copy
 import json
 import logging
 import operator
-from dataclasses import asdict, is_dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -12,23 +12,22 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import torch
-import yaml
 from torch import Tensor
 
 from pyg_augprop.data.labels import AUDIT, NONE, PICKED, SKIP, Labels
-from pyg_augprop.data.sources import to_json
 from pyg_augprop.evaluation import measures, report, summary
 from pyg_augprop.evaluation.estimate import Estimate, chance_warning
 from pyg_augprop.evaluation.picks import unknown_clusters
 from pyg_augprop.evaluation.predictions import GIVEN, csv_of, predictions_table, status_of
 from pyg_augprop.evaluation.review import review_table
 from pyg_augprop.evaluation.trust import Trust
-from pyg_augprop.methods import Method, Pool, as_method, describe, method_name
+from pyg_augprop.methods import Method, Pool, as_method, method_name
 from pyg_augprop.methods.fit import Given, fit_pool
 from pyg_augprop.methods.graph import cut_over_chance
 from pyg_augprop.methods.pool import Space
 from pyg_augprop.methods.probe import Fit
 from pyg_augprop.model import Classifier
+from pyg_augprop.run_files import run_files
 from pyg_augprop.run_folder import publish
 
 if TYPE_CHECKING:
@@ -42,6 +41,8 @@ REVIEW_ROWS = 160
 class Result:
     """A method fitted to some labels. :func:`~pyg_augprop.fit` makes one.
 
+    Without any label there is nothing to fit, and :meth:`review` lists rows that cover the pool.
+
     Attributes:
         model: The :class:`Classifier` for new examples.
         notes: What the fit has to say, such as that it leaned on the probe.
@@ -54,6 +55,11 @@ class Result:
         >>> result.update(asked).predictions.label.tolist()
         ['low', 'low', 'high', 'high', 'huge']
     """
+
+    def __new__(cls, labels: Labels | None = None, *_: Any, **__: Any) -> "Result":
+        from pyg_augprop.start import Start  # As a Path picks its subclass. Pickle gives no labels.
+
+        return super().__new__(cls if labels is None or labels.classes else Start)
 
     def __init__(
         self,
@@ -69,13 +75,17 @@ class Result:
         self.method, self.seed = copy.copy(as_method(method)), operator.index(seed)
         if self.seed < 0:
             raise ValueError(f"A seed must not be negative (got {seed})")
-        self.name, self._spent = method_name(type(self.method)), spent
+        self.name, self.backbone, self._spent = method_name(type(self.method)), backbone, spent
+        self._fit()
+
+    def _fit(self) -> None:
+        labels = self.labels
         classes, y, picked = labels.classes, labels.class_ids(), labels.asked_as(PICKED)
-        spent = torch.zeros_like(picked) if spent is None else spent
+        spent = torch.zeros_like(picked) if self._spent is None else self._spent
         given = Given(
             y, labels.answered(NONE), picked, labels.asked_as(AUDIT), labels.group_ids(), spent
         )
-        parts = fit_pool(pool, given, self.method.for_classes(classes), self.seed)
+        parts = fit_pool(self.pool, given, self.method.for_classes(classes), self.seed)
         self._ran, self._scaled, self.folds, self.fitted, self.probe, self.novelty = parts
         copies = self._scaled.copies(len(classes)).cpu()
         self.trust = Trust(labels, self.folds, self.fitted, self.probe, self.novelty, copies)
@@ -92,7 +102,7 @@ class Result:
             labels.as_given(classes),
             self.examples.columns,
             self.novelty.detector,
-            backbone,
+            self.backbone,
         ).eval()
 
     @property
@@ -140,12 +150,16 @@ class Result:
             ``id``, an empty ``label`` to fill in, ``reason``, ``given``, ``suggested``,
             ``confidence`` and ``note``. Answer from the top: a class, ``(none)`` or ``(skip)``.
         """
-        return self._ask(count).reset_index(drop=True)
+        return self.ask(count).reset_index(drop=True)
 
-    def _ask(self, count: int) -> pd.DataFrame:
-        table = review_table(self, count)
+    def ask(self, count: int) -> pd.DataFrame:
+        """Returns :meth:`review` by input row, and notes the reasons for when answers come."""
+        table = self._list(count)
         self.labels = replace(self.labels, asked=self.labels.asked | table.reason.to_dict())
         return table
+
+    def _list(self, count: int) -> pd.DataFrame:
+        return review_table(self, count)
 
     def update(
         self, labels: Any = None, *, method: str | Method | None = None, seed: int | None = None
@@ -164,7 +178,7 @@ class Result:
         return Result(
             self.labels.add(labels),
             self.pool,
-            self.model.backbone,
+            self.backbone,
             method=method or self.method,
             seed=self.seed if seed is None else seed,
             spent=self._spent,
@@ -181,34 +195,18 @@ class Result:
             folder: It may hold other files.
             overwrite: Replaces an earlier run there, but no file that a person has edited.
         """
-        publish(Path(folder).expanduser(), self.files(str(folder)), overwrite)
+        path = Path(folder).expanduser()
+        publish(path, run_files(self, str(path), REVIEW_ROWS), overwrite)
 
-    def files(
-        self,
-        folder: str,
-        review: int = REVIEW_ROWS,
-        with_report: bool = True,
-        settings: dict[str, Any] | None = None,
-        precision: float | None = None,
-    ) -> dict[str, bytes]:
-        """Returns the files of a run's folder, by name."""
-        asked, settings = self._ask(review), settings or self._settings()
+    def fit_files(self, precision: float | None) -> dict[str, bytes]:
+        """Returns the model, the predictions and the measures, by file name."""
         predictions = self.predictions
         if precision is not None:
             predictions["accepted"] = self._accepted(precision)
-        plain = json.loads(json.dumps(settings, default=_plain))
-        files = self.model.files() | {
-            "config.yaml": yaml.safe_dump(plain, sort_keys=False).encode(),
-            "labels.json": to_json(self.labels),
+        return self.model.files() | {
             "metrics.json": json.dumps(self.metrics, indent=2).encode(),
             "predictions.csv": csv_of(predictions),
-            "review.csv": csv_of(asked),
         }
-        if unreadable := self.examples.causes():
-            files["unreadable.csv"] = csv_of(pd.DataFrame(unreadable, columns=["id", "cause"]))
-        if with_report:
-            files["report.html"] = report.run_page(self, asked, folder, precision)
-        return files
 
     @cached_property
     def metrics(self) -> dict[str, dict[str, Any]]:
@@ -233,7 +231,7 @@ class Result:
         return self._scaled.copies_among(self.examples.test.embeddings()[0])
 
     def _space(self) -> Space:
-        return self._scaled.space(len(self.folds.counts))
+        return self._scaled.space(len(self.labels.classes))
 
     def judged(self, fit: Fit) -> tuple[Tensor, Tensor]:
         """Returns the readable examples' probabilities and statuses. Given labels are kept."""
@@ -242,15 +240,15 @@ class Result:
         status = status_of(prob.amax(dim=1), self.model.threshold, *marks)
         return prob, status.index_fill(0, self.folds.rows, GIVEN)
 
-    def _settings(self) -> dict[str, Any]:
-        """Returns the trainer's settings for this fit."""
-        examples, backbone = self.examples, self.model.backbone
-        data = {"name": "folder" if backbone else "embeddings", "root": examples.root}
-        settings: dict[str, Any] = {"data": data | asdict(self.labels.settings)}
-        if backbone and examples.view_settings:
-            settings |= {"backbone": backbone.settings, "views": examples.view_settings}
-        rest = {"method": describe(self.method), "graph": self.pool.settings, "seed": self.seed}
-        return settings | rest
+    @cached_property
+    def checks(self) -> summary.Checks:
+        return summary.checks(self)
+
+    def findings(self, precision: float | None) -> summary.Findings:
+        return summary.findings(self, precision)
+
+    def figures(self, hidden: list[int]) -> dict[str, Any]:
+        return report.figures(self, hidden)
 
     def __repr__(self) -> str:
         accuracy = f", accuracy about {self.estimate.method.value:.0%}" if self.estimate else ""
@@ -261,15 +259,7 @@ class Result:
 
     def summary(self, precision: float | None = None) -> str:
         """Returns what the trainer prints: the accuracy, the rows to trust, and each class."""
-        return summary.text(self, precision)
+        return summary.text(self.findings(precision))
 
     def _repr_html_(self) -> str:
-        return report.notebook_view(self)
-
-
-def _plain(value: Any) -> Any:
-    if is_dataclass(value) and not isinstance(value, type):
-        return asdict(value)
-    if hasattr(value, "items"):
-        return dict(value.items())
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+        return report.notebook_view(self.findings(None))

@@ -100,7 +100,7 @@ def test_a_data_frame_names_its_rows_and_columns(tmp_path):
     ("arguments", "message"),
     [
         ({"labels": ["a", "b"]}, "2 entries, but there are 4 rows"),
-        ({"labels": None}, "No example has a label"),
+        ({"labels": pd.DataFrame({"id": [0], "label": [None]})}, "No example has a label in"),
         ({"labels": [0.5, 1, 2, 3]}, "fractions"),
         ({"labels": ["a", "A", None, None]}, "only by case"),
         ({"classes": ["a", "c"]}, "not among the classes: b"),

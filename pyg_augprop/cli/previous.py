@@ -14,7 +14,8 @@ from pyg_augprop.run_folder import settle
 def inherit(config: DictConfig, overridden: list[str]) -> DictConfig:
     """Returns the earlier run's settings, under those that the command line names."""
     settle(folder := Path(config.previous).expanduser())
-    if not (folder / "model.json").is_file() or not (folder / "config.yaml").is_file():
+    is_run = (folder / "labels.json").is_file() or (folder / "model.json").is_file()
+    if not (is_run and (folder / "config.yaml").is_file()):
         raise FileNotFoundError(f"previous={folder} is not the folder of a finished run")
     try:
         stored: dict[str, Any] = yaml.safe_load((folder / "config.yaml").read_bytes())

@@ -14,16 +14,17 @@ from pyg_augprop.cli.experiment import FILES, run_experiment
 from pyg_augprop.cli.previous import inherit
 from pyg_augprop.cli.ranks import process_group
 from pyg_augprop.data.builtin import read_cifar10, read_digits
-from pyg_augprop.data.labels import Labels
+from pyg_augprop.data.labels import HOW_TO_LABEL, Labels
 from pyg_augprop.data.read import read_pool
 from pyg_augprop.data.sources import gather, go_on_from
 from pyg_augprop.data.split import hide_labels
-from pyg_augprop.evaluation.summary import next_step
+from pyg_augprop.evaluation.next_step import next_step
 from pyg_augprop.finetune import finetune
 from pyg_augprop.fitting import prepare
 from pyg_augprop.machine import pick_device
 from pyg_augprop.methods import describe
 from pyg_augprop.result import Result
+from pyg_augprop.run_files import run_files
 from pyg_augprop.run_folder import RUN_FILES, check_free, publish
 
 log = logging.getLogger(__name__)
@@ -38,7 +39,7 @@ def run(composed: DictConfig) -> None:
         if rank == 0:
             check_free(folder, FILES if config.experiment.methods else RUN_FILES, config.overwrite)
         labels = _read(config)
-        for method in methods.values():
+        for method in methods.values() if labels.classes else ():
             method.for_classes(labels.classes)
         # A frozen encoder's views stay valid, so every epoch's are kept.
         epochs = 1 if encoder.finetune else encoder.epochs
@@ -49,14 +50,14 @@ def run(composed: DictConfig) -> None:
             files, text = run_experiment(*parts, methods, config)
         else:
             (method,) = methods.values()
-            log.info(f"Fitting {describe(method)['name']}")
+            log.info(f"Fitting {describe(method)['name']}" if labels.classes else "Picking rows")
             result = Result(*parts, method=method, seed=config.seed)
-            result = finetune(result, encoder) if encoder.finetune else result
+            result = finetune(result, encoder) if encoder.finetune and labels.classes else result
             settings |= {"method": describe(method), "graph": asdict(graph)}
-            files = result.files(
-                _shown(folder), config.review, config.report, settings, config.precision
+            files = run_files(
+                result, _shown(folder), config.review, config.report, settings, config.precision
             )
-            text = f"{result.summary(config.precision)}\n{next_step(_shown(folder))}"
+            text = f"{result.summary(config.precision)}\n{next_step(_shown(folder), config.report)}"
     if rank == 0:
         publish(
             folder, {"config.yaml": OmegaConf.to_yaml(settings).encode()} | files, config.overwrite
@@ -100,11 +101,10 @@ def _read(config: TrainConfig) -> Labels:
 
     empty, earlier = Labels(examples, data.table()), Path(config.previous or "").expanduser()
     if config.previous is not None and (earlier / "labels.json").exists():
-        labels = go_on_from(earlier, empty, reread_data=config.labels is None)
-        for file in data.labels_file:
-            labels = labels.add(file)
-        return labels.check()
+        return go_on_from(earlier, empty, data.labels_file, config.labels is None).check()
     labels = gather(empty, data.labels_file).check()
+    if not labels.classes and (config.labels or config.experiment.labels):
+        raise ValueError(f"No example has a label to draw from. Give {HOW_TO_LABEL}.")
     for amount in config.experiment.labels:
         hide_labels(labels, amount, config.seed)
     if not config.experiment.methods:

@@ -35,6 +35,11 @@ PICKED, AUDIT, CHECKED = "picked", "audit", "checked"
 _ORIGINS = {"label next": PICKED, "disputed": CHECKED, AUDIT: AUDIT}
 #: Labels of which more than this share were asked for are answers to a review list.
 _FROM_A_LIST = 0.5
+HOW_TO_LABEL = (
+    "a table (data.labels_file, with the columns file,label or id,label), class folders, "
+    "or an array y"
+)
+_NO_CLASS = f"Starting with no class. Labels that you have already can come from {HOW_TO_LABEL}."
 
 
 @dataclass(frozen=True)
@@ -128,17 +133,14 @@ class Labels:
         total = len(self.examples.ids)
         return (
             f"{total:,} examples: {len(self.names):,} labelled and {total - len(self.names):,} "
-            f"unlabelled.\n{len(self.declared or self.classes):,} classes: {classes}"
-        )
+            "unlabelled.\n"
+        ) + (f"{len(self.declared or self.classes):,} classes: {classes}" if classes else _NO_CLASS)
 
     def check(self) -> Self:
-        """Refuses labels that no fit can use."""
-        if not self.names:
-            unread = " that can be read" * bool(self.examples.unreadable)
-            raise ValueError(
-                f"No example{unread} has a label. Give some in a table (data.labels_file, with the "
-                "columns file,label or id,label), with class folders, or with an array y."
-            )
+        """Refuses labels that no fit can use. To have none is sound: a first list follows."""
+        if not self.names and (lost := [r for r, n in self.answers.items() if n not in RESERVED]):
+            names = listing(self.examples.ids[row] for row in lost)
+            raise ValueError(f"No example that can be read has a label. Unreadable are: {names}")
         test = self.examples.test.labels if self.examples.test else []
         check_distinct({*self.names.values(), *self.declared, *test})
         if self.declared and (strange := set(self.names.values()) - set(self.declared)):
@@ -215,7 +217,9 @@ class Labels:
 
     def _add_table(self, table: LabelsTable, source: str, digest: str = "") -> Self:
         origins = {row: _ORIGINS.get(table.reasons.get(row, "").lower()) for row in table.labels}
-        batch = Batch(source, table.labels, {r: o for r, o in origins.items() if o}, digest)
+        known = {on_one_line(name): name for name in (*self.classes, *self.declared)}
+        names = {row: known.get(name, name) for row, name in table.labels.items()}
+        batch = Batch(source, names, {r: o for r, o in origins.items() if o}, digest)
         grouped = replace(self, groups=self.groups | table.groups)
         return grouped.add_batch(batch, table.values, f" ({table.description})")
 
@@ -237,6 +241,11 @@ class Labels:
 
 def by_row(names: Sequence[str | None]) -> dict[int, str]:
     return {row: name for row, name in enumerate(names) if name is not None}
+
+
+def on_one_line(name: str) -> str:
+    """Spells a class for a table, in which a line break is taken for an unclosed quote."""
+    return " ".join(name.splitlines())
 
 
 def unsaid(names: dict[int, str], earlier: Sequence[Batch]) -> dict[int, str]:

@@ -5,8 +5,11 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from pyg_augprop.data.class_names import fold, sorted_classes
 from pyg_augprop.data.examples import listing
@@ -25,6 +28,12 @@ def gather(empty: Labels, sources: Sequence[Any]) -> Labels:
     for source in (*examples.tables, *sources):
         tables = tables.add(source)
     own = by_row(examples.labels) if examples.labels_are_certain else _class_folders(tables)
+    named = [source for source in sources if isinstance(source, str | PathLike | pd.DataFrame)]
+    if named and not (own or tables.answers):
+        raise ValueError(
+            f"No example has a label in {' or '.join(batch.source for batch in tables.batches)}. "
+            "Fill in its label column, or leave the table out to start without labels."
+        )
     if not own:
         return _with_sound_test_set(tables)
     labels = replace(tables, batches=()).add_batch(Batch(_OWN, own), examples.values)
@@ -79,13 +88,16 @@ def to_json(labels: Labels) -> bytes:
     return json.dumps(stored, indent=1, default=str).encode()
 
 
-def go_on_from(folder: Path, empty: Labels, reread_data: bool = True) -> Labels:
-    """Returns a run's labels, what has changed in their sources since, and its review list."""
+def go_on_from(
+    folder: Path, empty: Labels, sources: Sequence[Any], reread_data: bool = True
+) -> Labels:
+    """Returns a run's labels, what has changed in their sources, its review list, and more."""
     settle(folder)
     examples, labels = empty.examples, _from_json(folder / "labels.json", empty)
     log.info(f"Read {len(labels.answers):,} labels from the run in {folder}.")
+    before = labels.answers
     earlier = [batch for batch in labels.batches if batch.source == _OWN]
-    own = by_row(examples.labels) if reread_data and earlier else {}
+    own = by_row(examples.labels) if reread_data and (earlier or not labels.classes) else {}
     if not examples.labels_are_certain:  # A folder that was no class stays none.
         own = {row: name for row, name in own.items() if name in labels.classes}
     if own := unsaid(own, earlier):
@@ -93,6 +105,13 @@ def go_on_from(folder: Path, empty: Labels, reread_data: bool = True) -> Labels:
     files = [Path(batch.source) for batch in labels.batches if batch.digest]
     for path in dict.fromkeys([*files, (folder / "review.csv").resolve()]):
         labels = labels.add_file(path, changes_only=True)
+    for source in sources:
+        labels = labels.add(source)
+    if labels.answers == before:
+        log.warning(
+            f"No answer is new since {folder}. If you answered in its report, press Save there, "
+            "and run the command that it shows."
+        )
     return _with_sound_test_set(labels)
 
 

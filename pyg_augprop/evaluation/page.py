@@ -1,6 +1,8 @@
 """Renders self-contained HTML pages."""
 
 import base64
+import hashlib
+from importlib.resources import files
 from typing import Any
 
 import jinja2
@@ -14,6 +16,13 @@ def render(template: str, **values: Any) -> bytes:
         undefined=jinja2.StrictUndefined,
     )
     return environment.get_template(template).render(**values).encode(errors="backslashreplace")
+
+
+def script(name: str) -> dict[str, str]:
+    """Returns one of our scripts, and the hash by which a page lets it alone run."""
+    source = (files("pyg_augprop.evaluation") / "templates" / name).read_text("utf-8")
+    digest = base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
+    return {"source": source, "hash": f"sha256-{digest}"}
 
 
 def data_url(content: bytes, media_type: str) -> str:

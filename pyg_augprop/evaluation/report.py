@@ -1,22 +1,20 @@
 """The parts of one run's HTML report."""
 
-import io
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import torch
-from PIL import Image
 from scipy.special import betaincinv
 from torch import Tensor
 
-from pyg_augprop.data.examples import Examples, Picture
-from pyg_augprop.data.images import decode
-from pyg_augprop.evaluation import summary
+from pyg_augprop.data.labels import AUDIT
 from pyg_augprop.evaluation.acceptance import RISK
+from pyg_augprop.evaluation.cards import card
 from pyg_augprop.evaluation.evidence import Evidence
-from pyg_augprop.evaluation.page import data_url, render
+from pyg_augprop.evaluation.page import render, script
 from pyg_augprop.evaluation.predictions import GIVEN
+from pyg_augprop.evaluation.summary import Findings
 from pyg_augprop.functional.sampling import sample, seeded
 
 if TYPE_CHECKING:
@@ -24,50 +22,46 @@ if TYPE_CHECKING:
 
 _MAP_POINTS = 1000
 _MATRIX_CLASSES = 25
-_CARDS = 48
 _CLUSTERS, _CLUSTER_CARDS = 12, 7
 _CURVE_POINTS = 200
-_TITLES = {"disputed": "Given labels to check", "label next": "Worth labelling next"}
 
 
-def run_page(result: "Result", review: pd.DataFrame, folder: str, precision: float | None) -> bytes:
-    examples, classes, rows = result.examples, result.model.classes, result.examples.readable_rows()
-    (prob, status), checks = result.judged(result.fitted), summary.checks(result)
-    reasons = {title: review[review.reason == reason] for reason, title in _TITLES.items()}
+def run_page(
+    result: "Result", asked: pd.DataFrame, form: dict[str, Any], precision: float | None
+) -> bytes:
     return render(
         "run.html",
-        **_overview(result, summary.next_step(folder), precision),
-        matrix=confusion(checks.truth, checks.predicted, classes),
-        curve=precision_curve(result.trust.sample()),
-        points=embedding_map(result.space(), prob.argmax(dim=1), status == GIVEN),
-        ids=[examples.ids[row] for row in rows],
-        classes=classes,
-        clusters=[
-            (len(cluster), [_card(examples, rows[row]) for row in cluster[:_CLUSTER_CARDS]])
-            for cluster in result.new_classes()[:_CLUSTERS]
-        ],
-        review={
-            title: [i | _card(examples, row) for row, i in part[:_CARDS].to_dict("index").items()]
-            for title, part in reasons.items()
-        },
-        unreadable=examples.causes()[:100],
+        **result.findings(precision)._asdict(),
+        **form,
+        script=script("labelling.js"),
+        colour=colour,
+        **result.figures(hidden=asked.index[asked.reason == AUDIT].tolist()),
+        unreadable=result.examples.causes()[:100],
     )
 
 
-def notebook_view(result: "Result") -> str:
+def notebook_view(found: Findings) -> str:
     step = "Next: fill in the labels of asked = result.review(), and call result.update(asked)."
-    return render("overview.html", **_overview(result, step, None)).decode()
+    found = found._replace(lines=[*found.lines, step])
+    return render("notebook.html", **found._asdict(), colour=colour).decode()
 
 
-def _overview(result: "Result", next_step: str, precision: float | None) -> dict[str, Any]:
-    table, source = summary.class_table(result), summary.checks(result).source
-    lines = [*summary.lines(result, precision), next_step]
-    return {"lines": lines, "by_class": table, "source": source, "colour": colour}
-
-
-def _card(examples: Examples, row: int) -> dict[str, Any]:
-    image = None if examples.images is None else thumbnail(examples.images[row])
-    return {"id": examples.ids[row], "image": image}
+def figures(result: "Result", hidden: list[int]) -> dict[str, Any]:
+    """Returns what ``figures.html`` draws. It tells nothing of the hidden rows of the input."""
+    examples, classes, rows = result.examples, result.model.classes, result.examples.readable_rows()
+    (prob, status), shown = result.judged(result.fitted), torch.from_numpy(~np.isin(rows, hidden))
+    points = embedding_map(result.space(), prob.argmax(dim=1), status == GIVEN)
+    return {
+        "matrix": confusion(result.checks.truth, result.checks.predicted, classes),
+        "curve": precision_curve(result.trust.sample()),
+        "points": [point for point in points if shown[point["row"]]],
+        "ids": [examples.ids[row] for row in rows],
+        "classes": classes,
+        "clusters": [
+            (len(group), [card(examples, rows[r]) for r in group[shown[group]][:_CLUSTER_CARDS]])
+            for group in result.new_classes()[:_CLUSTERS]
+        ],
+    }
 
 
 def precision_curve(sample: Evidence) -> dict[str, Any]:
@@ -113,17 +107,7 @@ def confusion(truth: Tensor, predicted: Tensor, classes: list[str]) -> dict[str,
     truth, predicted = truth[known].cpu(), predicted[known].cpu()
     wrong = truth != predicted
     errors = torch.cat([truth[wrong], predicted[wrong]]).bincount(minlength=len(classes))
-    kept = errors.argsort(descending=True, stable=True)[:_MATRIX_CLASSES].sort().values
+    order = errors.argsort(descending=True, stable=True)
+    kept = order[torch.isin(order, torch.cat([truth, predicted]))][:_MATRIX_CLASSES].sort().values
     counts = [predicted[truth == c].bincount(minlength=len(classes))[kept].tolist() for c in kept]
     return {"names": [classes[c] for c in kept], "counts": counts}
-
-
-def thumbnail(picture: Picture) -> str | None:
-    try:
-        decoded = decode(picture, 112)
-    except OSError:  # The file may have gone since it was embedded.
-        return None
-    size = (round(112 * min(1, decoded.aspect)) or 1, round(112 / max(1, decoded.aspect)) or 1)
-    out = io.BytesIO()
-    Image.fromarray(decoded.pixels.permute(1, 2, 0).numpy()).resize(size).save(out, "JPEG")
-    return data_url(out.getvalue(), "image/jpeg")

@@ -1,6 +1,5 @@
 """A result in a practitioner's words, for the console, the notebook and the report."""
 
-import shlex
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,8 +9,9 @@ from torch import Tensor
 
 from pyg_augprop.data.class_names import sorted_classes
 from pyg_augprop.data.examples import listing
+from pyg_augprop.data.labels import Labels
 from pyg_augprop.evaluation.estimate import LEAST_ANSWERS
-from pyg_augprop.evaluation.measures import accuracy, hidden_labels, test_set
+from pyg_augprop.evaluation.measures import hidden_labels, test_set
 from pyg_augprop.evaluation.predictions import STATUSES
 from pyg_augprop.evaluation.review import AUDIT_EVERY
 from pyg_augprop.evaluation.tables import markdown
@@ -32,6 +32,31 @@ class Checks(NamedTuple):
     weight: Tensor
 
 
+class Findings(NamedTuple):
+    """Sentences, a row for each class, and what that table's precision and recall are on."""
+
+    lines: list[str]
+    by_class: pd.DataFrame
+    source: str
+
+
+def findings(result: "Result", precision: float | None) -> Findings:
+    return Findings(_lines(result, precision), _class_table(result), result.checks.source)
+
+
+def first_findings(labels: Labels) -> Findings:
+    """Returns what there is to say before any example has a class."""
+    answers, lost = len(labels.answers), len(labels.examples.causes())
+    lines = [
+        f"{len(labels.examples.readable_rows()):,} examples, and none has a class yet, "
+        "so there is no model.",
+        answers and f"Answers so far, all (none) or (skip): {answers:,}.",
+        lost and f"Unreadable images: {lost:,}.",
+        "The review list covers the examples. Answer it from the top, and name classes as you go.",
+    ]
+    return Findings([line for line in lines if isinstance(line, str)], pd.DataFrame(), "")
+
+
 def checks(result: "Result") -> Checks:
     fit, hidden = result.fitted, hidden_labels(result)
     if test := test_set(result):
@@ -46,7 +71,7 @@ def checks(result: "Result") -> Checks:
     return Checks(source, truth.clamp(min=0), prob.argmax(dim=1), (truth >= 0).float())
 
 
-def lines(result: "Result", precision: float | None = None) -> list[str]:
+def _lines(result: "Result", precision: float | None) -> list[str]:
     status, classes = result.judged(result.fitted)[1], result.model.classes
     given, confident, doubtful, unknown = status.bincount(minlength=len(STATUSES)).tolist()
     lost, clusters = len(result.examples.causes()), len(result.new_classes())
@@ -64,20 +89,16 @@ def lines(result: "Result", precision: float | None = None) -> list[str]:
 
 
 def _measured(result: "Result") -> Iterator[str]:
-    fits = {result.name: result.fitted} | {"probe": result.probe}
-    if test := test_set(result):
-        found = {name: fit.head.probabilities(test[0]).argmax(dim=1) for name, fit in fits.items()}
-        yield _scores("The test accuracy", found, test[1])
-        if (copied := result.test_copies).any():
-            title = f"{int(copied.sum()):,} test examples have a near-copy in the pool."
-            others = _scores("Without them it", found, test[1].masked_fill(copied, -1))
-            yield title if copied.all() else f"{title} {others}"
-        assert result.examples.test is not None
-        if unseen := sorted_classes(set(result.examples.test.labels) - set(result.model.classes)):
+    if (test := result.examples.test) and (rows := len(test.readable_rows())):
+        yield _scores("The test accuracy", result, "test_accuracy")
+        if copies := int(result.test_copies.sum()):
+            title = f"{copies:,} test examples have a near-copy in the pool."
+            others = _scores("Without them it", result, "test_accuracy_without_copies")
+            yield title if copies == rows else f"{title} {others}"
+        if unseen := sorted_classes(set(test.labels) - set(result.model.classes)):
             yield f"Test classes with no given label count as errors: {listing(unseen)}."
-    if ((hidden := hidden_labels(result)) >= 0).any():
-        found = {name: fit.prob.argmax(dim=1) for name, fit in fits.items()}
-        yield _scores("The accuracy on the hidden labels", found, hidden)
+    if (hidden_labels(result) >= 0).any():
+        yield _scores("The accuracy on the hidden labels", result, "transductive_accuracy")
 
 
 def _estimated(result: "Result") -> Iterator[str]:
@@ -109,12 +130,12 @@ def acceptance(result: "Result", precision: float) -> str:
     )
 
 
-def _scores(title: str, predicted: dict[str, Tensor], truth: Tensor) -> str:
-    first, *probe = (accuracy(label, truth) or 0.0 for label in predicted.values())
+def _scores(title: str, result: "Result", measure: str) -> str:
+    first, *probe = (measures[measure] or 0.0 for measures in result.metrics.values())
     return f"{title} is {first:.1%}" + (f"; a linear probe's is {probe[0]:.1%}." if probe else ".")
 
 
-def class_table(result: "Result") -> pd.DataFrame:
+def _class_table(result: "Result") -> pd.DataFrame:
     """Returns each class's rows by status, and its precision and recall, as text."""
     (prob, status), classes = result.judged(result.fitted), result.model.classes
 
@@ -124,7 +145,7 @@ def class_table(result: "Result") -> pd.DataFrame:
     table = pd.DataFrame({"class": classes})
     for number, name in enumerate(STATUSES):
         table[name] = [f"{n:,}" for n in count(prob.argmax(dim=1)[status == number]).tolist()]
-    _, truth, predicted, weight = checks(result)
+    _, truth, predicted, weight = result.checks
     if len(truth):
         right = count(truth, weight * (truth == predicted))
         for name, label in (("precision", predicted), ("recall", truth)):
@@ -139,20 +160,10 @@ def class_table(result: "Result") -> pd.DataFrame:
     return table
 
 
-def next_step(folder: str) -> str:
-    return (
-        f"Next: fill in the label column of {folder}/review.csv, and run "
-        f"python -m pyg_augprop.train {shlex.quote(f'previous={folder}')}"
-    )
-
-
-def text(result: "Result", precision: float | None) -> str:
-    table = class_table(result)
-    shown = table.head(_PRINTED_CLASSES)
-    notes = [f"Precision and recall are on {checks(result).source}."] * ("recall" in table)
+def text(found: Findings) -> str:
+    table, shown = found.by_class, found.by_class.head(_PRINTED_CLASSES)
+    notes = [f"Precision and recall are on {found.source}."] * ("recall" in table)
     if len(shown) < len(table):
         notes.append(f"The report has all {len(table):,} classes.")
     by_class = markdown(shown.to_numpy().tolist(), list(table.columns))
-    return "\n\n".join(
-        filter(None, [by_class, " ".join(notes), "\n".join(lines(result, precision))])
-    )
+    return "\n\n".join(filter(None, [by_class, " ".join(notes), "\n".join(found.lines)]))

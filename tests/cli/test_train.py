@@ -78,7 +78,7 @@ def test_names_stay_text(train, photos):
     parser.handle_starttag, parser.handle_data = lambda tag, _: tags.append(tag), texts.append
     parser.feed((run.folder / "report.html").read_text(encoding="utf-8"))
     assert {"img", "circle", "table"} <= set(tags)
-    assert "script" not in tags
+    assert tags.count("script") == 2  # Our own, and its data.
     assert set(names.values()) <= set(texts)
     assert set(labels_by_id(run).values()) == {names["red"], "'" + names["green"], "blue"}
 
@@ -96,7 +96,6 @@ def test_names_stay_text(train, photos):
         ("backbone.name=nonesuch", "no model named"),
         ("encoder.finetune=true", "with weights"),
         ("data.root=nowhere", "not a folder"),
-        ("data.labels_file=null", "has a label"),
         ("device=abacus", "device=abacus"),
         ("method.lam=1", "augprop does not use lam"),
         ("graph.scope=pool", "augprop does not use scope"),
