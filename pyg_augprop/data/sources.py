@@ -89,7 +89,7 @@ def to_json(labels: Labels) -> bytes:
 
 
 def go_on_from(
-    folder: Path, empty: Labels, sources: Sequence[Any], reread_data: bool = True
+    folder: Path, empty: Labels, sources: Sequence[Any] = (), reread_data: bool = True
 ) -> Labels:
     """Returns a run's labels, what has changed in their sources, its review list, and more."""
     settle(folder)

@@ -184,6 +184,21 @@ def test_keys_clicks_undo_and_a_reload(report, tmp_path):
     sync_api.expect(page.page.locator("#count")).to_have_text("10 of 12 answered")
 
 
+def test_a_disputed_label_is_not_overruled_by_enter(report, tmp_path):
+    x, given, _ = blobs([20] * 2, 8, spread=2)
+    given[0] = 1
+    (result := fit(x, given)).save(tmp_path)
+    page = report(tmp_path)
+    assert (page.id, page.offered("#hints button"), page.offered(".marked")) == (
+        "0",
+        ["0", "1"],
+        [],
+    )
+    page.give("1")
+    again = result.update(page.save())
+    assert again.predictions.label[0] == 1 and "disputed" not in set(again.review().reason)
+
+
 def test_a_browser_without_storage_says_so(report, tmp_path):
     fit(np.eye(4)).save(tmp_path)
     report.context.add_init_script("Storage.prototype.setItem = () => { throw Error() }")

@@ -123,9 +123,9 @@ function offer() {
   const typed = search.value.trim().replace(/\s+/g, " "), row = rows[current];
   const named = [...answers.values()].filter((name) => name !== NONE && name !== SKIP);
   const classes = [...new Set([...task.classes, ...named])];
-  const numbered = classes.length < 10 && !classes.some((name) => /^\d/.test(name));
+  const numbered = classes.length <= 10 && !classes.some((name) => /^\d/.test(name));
   const all = [
-    ...classes.map((name, n) => ({ name, box: "classes", key: numbered && `${n + 1}` })),
+    ...classes.map((name, n) => ({ name, box: "classes", key: numbered && "1234567890"[n] })),
     { name: NONE, box: "reserved", note: "no class", key: "-" },
     { name: SKIP, box: "reserved", note: "unsure", key: "?" },
   ];
