@@ -95,7 +95,8 @@ def fit(
         views = ViewSettings() if views is None else ViewSettings(count=views)
 
     given = gather(Labels(examples, table).with_classes(classes), [labels]).with_groups(groups)
-    method.for_classes(given.check().classes)
+    if given.check().classes:
+        method.for_classes(given.classes)
     if examples.x is None and not isinstance(backbone, BackboneSettings):
         backbone = backbone_named(backbone or "dinov2_small")
     assert not isinstance(backbone, str)

@@ -135,6 +135,11 @@ def load_model(run_dir: str | PathLike, *, backbone: bool = True) -> Classifier:
     folder = Path(run_dir).expanduser()
     settle(folder)
     if not (folder / "model.json").is_file():
+        if (folder / "review.csv").is_file():
+            raise FileNotFoundError(
+                f"{folder} has no model yet, since no example had a class. Answer its review list "
+                "(report.html or review.csv), train again with previous=, and give that new run."
+            )
         raise FileNotFoundError(f"{folder} has no model.json. Give the folder of a finished run.")
     try:
         description = json.loads((folder / "model.json").read_bytes())

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from pyg_augprop import AugPropClassifier, Result, fit
+from pyg_augprop.methods import AugProp
 from tests.clusters import answer, blobs
 
 
@@ -121,3 +122,22 @@ def test_a_class_with_a_line_break_can_be_answered():
     result = fit([[0.0], [1], [8], [9]], ["a\nb", None, None, "c"])
     table = pd.DataFrame({"id": [2], "label": ["a b"]})
     assert result.update(table).predictions.label[2] == "a\nb"
+
+
+def test_a_flat_folder_with_no_label(train, command, photos, tmp_path):
+    (photos.folder / "20.jpg").write_bytes(b"no image")
+    assert fit(photos.folder, backbone="pixels").predictions.status[20] == "unreadable"
+    first = train(*photos.settings, "data.labels_file=null", "report=true")
+    assert (first.folder / "report.html").read_text("utf-8").count("<img") == 44
+    with pytest.raises(SystemExit, match=r"no model yet.*previous="):
+        command(
+            "predict", f"model={first.folder}", f"input={photos.folder}", f"output={tmp_path}/p"
+        )
+    first.answer(photos.truth, 12)
+    found = train(f"previous={first.folder}").rows("predictions.csv")
+    assert {row["id"]: row["label"] for row in found} == photos.truth | {"20.jpg": ""}
+
+
+def test_a_prior_waits_for_classes():
+    start = fit(np.eye(4), method=AugProp(class_prior={"a": 1, "b": 1}))
+    assert start.update({0: "a", 1: "b"}).model.classes == ["a", "b"]

@@ -14,7 +14,7 @@ from pyg_augprop.methods.head import affine_scores
 
 
 def most_members(rows: int, classes: int) -> int:
-    return min(1 + tuning.NUM_FOLDS, max(2, tuning.MAX_SCORES // (rows * classes)))
+    return min(1 + tuning.NUM_FOLDS, max(2, tuning.MAX_SCORES // max(1, rows * classes)))
 
 
 class Folds:
