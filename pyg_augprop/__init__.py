@@ -1,4 +1,4 @@
-"""Turn unlabelled images and embeddings into accuracy, with PyTorch Geometric."""
+"""Turn unlabelled images, texts and tables into accuracy, with PyTorch Geometric."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -6,9 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
     check_consistent_length,
@@ -16,8 +15,9 @@ from sklearn.utils.validation import (
     column_or_1d,
     validate_data,
 )
+from torch import Tensor
 
-from pyg_augprop.data.arrays import as_entries, as_numpy
+from pyg_augprop.data.arrays import as_entries, as_numpy, as_sparse, from_array, is_sparse
 from pyg_augprop.data.class_names import RESERVED, label_names
 from pyg_augprop.fitting import fit
 from pyg_augprop.methods import GraphSettings, Method, class_named, refuse_unused
@@ -84,8 +84,11 @@ class AugPropClassifier(ClassifierMixin, BaseEstimator):
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
+        examples = from_array(x)
+        if isinstance(X, pd.DataFrame):  # Every column is a feature, whatever it is called.
+            examples.columns = list(map(str, X.columns))
         self.result_ = result = fit(
-            pd.DataFrame(x, columns=X.columns, copy=False) if isinstance(X, pd.DataFrame) else x,
+            examples,
             y,
             groups=None if groups is None else as_entries(groups, "groups"),
             method=self._method(),
@@ -105,7 +108,8 @@ class AugPropClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Returns calibrated probabilities from the head, in the order of ``classes_``."""
         check_is_fitted(self, "head_")
-        return self.head_.probabilities(torch.tensor(self._features(X, reset=False))).numpy()
+        examples = self.result_.model.embedded(from_array(self._features(X, reset=False)))
+        return self.head_.probabilities(examples.embeddings()[0]).numpy()
 
     def predict(self, X: Any) -> np.ndarray:
         """Returns the head's most probable classes."""
@@ -119,8 +123,14 @@ class AugPropClassifier(ClassifierMixin, BaseEstimator):
         weight = names.notna() * (1 if sample_weight is None else np.asarray(sample_weight))
         return float(np.average(names == np.array(self._names)[best], weights=weight))
 
-    def _features(self, X: Any, reset: bool) -> np.ndarray:
-        return validate_data(self, as_numpy(X), reset=reset, dtype=np.float32, order="C")
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _features(self, X: Any, reset: bool) -> Any:
+        X = as_sparse(X, "X") if isinstance(X, Tensor) and is_sparse(X) else as_numpy(X)
+        return validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float32, order="C")
 
     def _labels(self, y: Any) -> tuple[np.ndarray, pd.Series]:
         """Returns the labels as an array, and the class name of each row that has one."""

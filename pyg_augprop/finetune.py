@@ -42,8 +42,10 @@ class EncoderSettings:
 
 def finetune(frozen: Result, schedule: EncoderSettings) -> Result:
     """Alternates supervised steps of the encoder with new embeddings, graph and head."""
+    from pyg_augprop.backbones.image import ImageBackbone  # Importing timm takes seconds.
+
     backbone, examples, folds = copy.deepcopy(frozen.model.backbone), frozen.examples, frozen.folds
-    assert backbone is not None and examples.images is not None and examples.view_settings
+    assert isinstance(backbone, ImageBackbone) and examples.images is not None
     backbone.is_published, views = False, examples.view_settings
 
     # One fold stays unseen by the encoder: only those labels can still validate and calibrate.

@@ -1,17 +1,20 @@
 """From a user's data and labels to a :class:`Result`."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 
+from pyg_augprop.backbones.base import Backbone, Encoder, backbone_class
 from pyg_augprop.backbones.settings import BackboneSettings, ViewSettings, backbone_named
 from pyg_augprop.data.arrays import as_views
+from pyg_augprop.data.beside import by_position, without_columns_of, without_copies_of
 from pyg_augprop.data.examples import Examples
 from pyg_augprop.data.labels import Labels
 from pyg_augprop.data.labels_file import TableSettings
@@ -22,9 +25,6 @@ from pyg_augprop.methods import GraphSettings, Method, Pool, as_method
 from pyg_augprop.methods.limits import check_job
 from pyg_augprop.result import Result
 
-if TYPE_CHECKING:
-    from pyg_augprop.backbones.image import ImageBackbone
-
 log = logging.getLogger(__name__)
 
 
@@ -32,7 +32,7 @@ def fit(
     data: Any,
     labels: Any = None,
     *,
-    backbone: str | BackboneSettings | None = None,
+    backbone: str | PathLike | BackboneSettings | None = None,
     classes: Collection[Any] | None = None,
     groups: Any = None,
     method: str | Method = "augprop",
@@ -44,17 +44,22 @@ def fit(
     unlabelled: list[Any] | None = None,
     id_column: str | None = None,
     label_column: str | None = None,
+    text_column: str | list[str] | None = None,
+    feature_columns: list[str] | None = None,
     encoding: str | None = None,
 ) -> Result:
     """Labels every example from a few labels.
 
     Args:
-        data: ``[N, D]`` numbers as an array, a tensor or a data frame; an embeddings file; or a
-            folder of images.
+        data: ``[N, D]`` numbers as an array, a tensor or a sparse matrix; a list of strings; a
+            data frame or a table's path; an embeddings file; or a folder of images.
         labels: An entry for each row, with ``None``, NaN, ``""`` or -1 for no label; a mapping
-            from ids; or a table or its path. They add to those that ``data`` holds.
+            from ids; or a table or its path. They add to those that ``data`` holds, but an entry
+            for each row takes the place of a table's own column.
         backbone: For images: ``"dinov2_small"`` (the default), ``"resnet18"``, ``"vit_small"``,
-            ``"pixels"``, a timm model's name, or ``BackboneSettings``.
+            ``"pixels"``, or a timm model's name. For texts: ``"mpnet"`` (the default),
+            ``"minilm"``, ``"multilingual"``, or a sentence-transformers model's name or folder.
+            For either, ``BackboneSettings``.
         classes: The classes in order, also those with no label yet. Other labels are refused.
         groups: An entry for each row. Rows with equal entries, such as one patient's, are never
             used to judge each other.
@@ -64,10 +69,12 @@ def fit(
             number or ``ViewSettings``.
         graph: How the kNN graph is built.
         device: Where the work runs. The result is on the CPU.
-        cache_dir: Where the embeddings of images are kept.
+        cache_dir: Where the embeddings of images and texts are kept.
         unlabelled: Labels that mean "no label", such as ``["NA"]``.
         id_column: The table's column that names the examples, if its contents do not show it.
-        label_column: The same for its labels.
+        label_column: The same for its labels. For either, ``""`` says that there is none.
+        text_column: The same for its texts. Those of several columns are joined.
+        feature_columns: The columns of numbers, categories or embeddings to learn from.
         encoding: The table's encoding, if it is not UTF-8.
 
     Returns:
@@ -81,25 +88,36 @@ def fit(
         >>> bool((result.predictions.label == y).mean() > 0.85)
         True
     """
-    method, table = as_method(method), TableSettings(id_column, label_column, encoding, unlabelled)
-    if isinstance(data, pd.DataFrame):  # Labels and groups that are its columns are no features.
-        taken = [column.name for column in (labels, groups) if isinstance(column, pd.Series)]
-        data = data.drop(columns=[name for name in taken if isinstance(name, str) and name in data])
+    if isinstance(data, pd.DataFrame):
+        data = without_columns_of(data, labels, groups, keep=(id_column, label_column))
+    by_row = not isinstance(labels, str | PathLike | Mapping | pd.DataFrame | None)
+    method = as_method(method)
+    table = TableSettings(
+        id_column, label_column, encoding, unlabelled, text_column, feature_columns
+    )
+    if by_row and label_column is None:
+        table = replace(table, label_column="")
     examples = read_pool(data, labels is not None, table)
-    if examples.x is not None:
-        if backbone is not None:
-            raise ValueError("A backbone embeds images, but the data holds embeddings already")
-        if views is not None:
-            examples, views = replace(examples, views=as_views(views, examples.x)), None
-    elif not isinstance(views, ViewSettings):
+    if isinstance(data, pd.DataFrame) and examples.id_column:
+        labels, groups = (
+            by_position(given, data, examples.id_column) for given in (labels, groups)
+        )
+
+    if backbone is not None and examples.kind not in ("image", "text"):
+        holds = "embeddings already" if examples.table is None else "columns, and no text_column"
+        raise ValueError(f"A backbone embeds images or texts, but the data holds {holds}")
+    if not isinstance(backbone, BackboneSettings | None):
+        backbone = backbone_named(str(backbone))
+    if examples.x is not None and views is not None:
+        examples, views = replace(examples, views=as_views(views, examples.x)), None
+    if not isinstance(views, ViewSettings):
+        if np.any(views) and examples.images is None:
+            raise ValueError("Only images and embeddings can have views")
         views = ViewSettings() if views is None else ViewSettings(count=views)
 
     given = gather(Labels(examples, table).with_classes(classes), [labels]).with_groups(groups)
     if given.check().classes:
         method.for_classes(given.classes)
-    if examples.x is None and not isinstance(backbone, BackboneSettings):
-        backbone = backbone_named(backbone or "dinov2_small")
-    assert not isinstance(backbone, str)
     pool = prepare(given, backbone, views, graph or GraphSettings(), pick_device(device), cache_dir)
     return Result(*pool, method=method, seed=seed)
 
@@ -112,20 +130,23 @@ def prepare(
     device: torch.device,
     cache_dir: str | PathLike | None,
     epochs: int = 1,
-) -> tuple[Labels, Pool, "ImageBackbone | None"]:
-    """Says what was read, and embeds any images, with new views for each epoch.
+) -> tuple[Labels, Pool, Backbone | None]:
+    """Says what was read, and embeds it if need be, with new views for each epoch.
 
     Returns:
         The labels with their examples embedded, the pool, and the backbone if one was needed.
     """
-    examples, backbone, inner = labels.examples, None, fitting_device(device)
+    examples = without_copies_of(labels.names, labels.examples)
+    backbone, inner = None, fitting_device(device)
     elsewhere = f" for the backbone, and {inner} for the rest" * (inner != device)
     log.info(f"{labels.overview()}\nDevice: {device}{elsewhere}")
     if examples.x is None:
-        from pyg_augprop.backbones.image import ImageBackbone  # Importing timm takes seconds.
-
-        assert settings is not None
-        backbone = ImageBackbone(settings).to(device)
+        if not examples.readable_rows():
+            raise ValueError("Every text is empty")
+        views = views if examples.images is not None else replace(views, count=0)
+        backbone = backbone_class(str(examples.kind)).for_pool(examples, settings)
+        if isinstance(backbone, Encoder):
+            backbone.to(device)
         shape = (1 + views.count * epochs, len(examples.ids), backbone.width)
         check_job(shape, len(labels.classes), graph.k, inner, to_embed=True)
         cache = Path(cache_dir or default_cache()).expanduser()
@@ -136,7 +157,7 @@ def prepare(
 
 def embed(
     examples: Examples,
-    backbone: "ImageBackbone",
+    backbone: Backbone,
     views: ViewSettings,
     cache: Path | None,
     epochs: int = 1,

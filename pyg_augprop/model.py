@@ -2,26 +2,30 @@
 
 import hashlib
 import json
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from pyg_augprop.backbones.base import Backbone, Encoder, backbone_class, fields
 from pyg_augprop.backbones.settings import ViewSettings
+from pyg_augprop.data.arrays import as_features
+from pyg_augprop.data.examples import Examples
+from pyg_augprop.data.labels_file import TableSettings
 from pyg_augprop.data.read import read_new
+from pyg_augprop.data.table import filled_numbers
 from pyg_augprop.evaluation.predictions import predictions_table, status_of
 from pyg_augprop.methods.head import Head, Normalizer
+from pyg_augprop.methods.limits import MAX_DIM
 from pyg_augprop.methods.novelty.detector import Detector
 from pyg_augprop.run_folder import settle
 
-if TYPE_CHECKING:
-    from pyg_augprop.backbones.image import ImageBackbone
-
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _ROWS = 8192  # Judged at once.
 #: What format 1 left unsaid.
 _FORMAT_1 = {"threshold": 0.9, "labels": None, "columns": None, "sha256": None}
@@ -30,15 +34,17 @@ _FORMAT_1 = {"threshold": 0.9, "labels": None, "columns": None, "sha256": None}
 class Classifier(nn.Module):
     """Maps its input to calibrated logits, in the order of ``classes``.
 
-    With a backbone, the input is ``[B, 3, size, size]`` images with values from 0 to 1.
-    Without one it is ``[B, D]`` embeddings, which ``head`` takes in either case.
+    The input is the backbone's: ``[B, 3, size, size]`` images with values from 0 to 1, a list of
+    strings, a data frame of ``columns``, or a sparse matrix. Without a backbone it is ``[B, D]``
+    embeddings, which ``head`` takes in any case.
 
     Attributes:
         classes: The classes' names.
         labels: The same classes as they were given, such as numbers.
         threshold: The confidence above which a row is ``confident``.
-        columns: The columns of the data frame that it was fitted on, if it was.
+        columns: The columns of a table that it takes, if it was fitted on one.
         detector: Finds rows of no known class. A model in format 1 has none.
+        id_column: The column of that table that gave the ids.
     """
 
     def __init__(
@@ -49,34 +55,44 @@ class Classifier(nn.Module):
         labels: list[Any] | None = None,
         columns: list[str] | None = None,
         detector: Detector | None = None,
-        backbone: "ImageBackbone | None" = None,
+        backbone: Backbone | None = None,
+        id_column: str | None = None,
     ) -> None:
         super().__init__()
         self.backbone, self.head, self.detector, self.classes = backbone, head, detector, classes
         self.threshold, self.labels, self.columns = threshold, labels or classes, columns
+        self.id_column = id_column
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Any) -> Tensor:
         return self.head(x if self.backbone is None else self.backbone(x))
 
-    def predict(self, data: Any, cache_dir: str | PathLike | None = None) -> pd.DataFrame:
+    def predict(
+        self,
+        data: Any,
+        cache_dir: str | PathLike | None = None,
+        *,
+        text_column: str | list[str] | None = None,
+        id_column: str | None = None,
+        encoding: str | None = None,
+    ) -> pd.DataFrame:
         """Labels new examples with the head alone.
 
         Args:
             data: Anything that :func:`~pyg_augprop.fit` takes as data, or one image's path.
-            cache_dir: A cache for the embeddings of images. By default there is none.
+            cache_dir: A cache for the embeddings of images and texts. By default there is none.
+            text_column: A table's texts, if they have another header than in the fit.
+            id_column: The same for its ids.
+            encoding: The table's encoding, if it is not UTF-8.
 
         Returns:
             A table like :attr:`Result.predictions`.
         """
-        examples = read_new(data, self.columns)
-        if examples.x is None:
-            if self.backbone is None:
-                raise ValueError(
-                    "This model was trained on embeddings, so its input is an array or a file: "
-                    ".npz, .npy or .safetensors"
-                )
-            cache = None if cache_dir is None else Path(cache_dir).expanduser()
-            examples = self.backbone.embed_examples(examples, ViewSettings(count=0), cache)
+        trained = TableSettings(self.id_column, feature_columns=self.columns)
+        if self.backbone is not None and self.backbone.kind == "text":
+            trained = TableSettings(self.id_column, text_column=self.columns or [])
+        settings = TableSettings(id_column, encoding=encoding, text_column=text_column)
+        cache = None if cache_dir is None else Path(cache_dir).expanduser()
+        examples = self.embedded(read_new(data, settings, trained), cache)
         x = examples.embeddings()[0]
         if x.size(1) != (dim := self.head.linear.in_features):
             raise ValueError(f"The model takes {dim} columns, but the input has {x.size(1)}")
@@ -84,6 +100,27 @@ class Classifier(nn.Module):
         novelty, *marks = self._novelty(x)
         status = status_of(prob.amax(dim=1), self.threshold, *marks)
         return predictions_table(examples, self.labels, prob, status, novelty)
+
+    def embedded(self, examples: Examples, cache: Path | None = None) -> Examples:
+        """Returns new examples with the embeddings that the head takes."""
+        backbone = self.backbone
+        if backbone is not None and backbone.accepts(examples):
+            return backbone.embed_examples(examples, ViewSettings(count=0), cache)
+        if backbone is None or isinstance(backbone, Encoder):  # An encoder's output is input too.
+            if examples.x is not None:
+                return examples
+            if examples.sparse is not None and examples.sparse.shape[1] <= MAX_DIM:
+                return replace(examples, x=as_features(examples.sparse.toarray(), "The data"))
+            if examples.table is not None:
+                return replace(
+                    examples, x=filled_numbers(examples.table, self.head.normalizer.centre)
+                )
+        if backbone is not None:
+            raise ValueError(f"This model was trained on {backbone.takes}, and takes nothing else")
+        raise ValueError(
+            "This model was trained on embeddings, so its input is an array, a table of numbers "
+            "or a file: .npz, .npy or .safetensors"
+        )
 
     def _novelty(self, x: Tensor) -> list[Tensor]:
         if self.detector is None:
@@ -103,8 +140,10 @@ class Classifier(nn.Module):
             {k: v.cpu().contiguous().clone() for k, v in state.items()}
         )
         description = {
-            "format_version": FORMAT_VERSION,
+            # The earliest that holds this model, so that more releases can open it.
+            "format_version": self.backbone.format_version if self.backbone else 2,
             **{name: getattr(self, name) for name in ("classes", "labels", "threshold", "columns")},
+            "id_column": self.id_column,
             "dim": self.head.linear.in_features,
             "hidden": self.head.hidden,
             "sha256": hashlib.sha256(weights).hexdigest(),
@@ -161,15 +200,15 @@ def load_model(run_dir: str | PathLike, *, backbone: bool = True) -> Classifier:
     except (ValueError, LookupError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
         raise ValueError(f"The model in {folder} is damaged: {error!r}") from error
     if backbone and encoder is not None:
-        from pyg_augprop.backbones.image import ImageBackbone  # Only image models need timm.
-
-        model.backbone = ImageBackbone.restore(encoder, _part(state, "backbone."), version)
+        kind = fields(encoder, kind=str)[0] if version > 2 else "image"
+        model.backbone = backbone_class(kind).restore(encoder, _part(state, "backbone."), version)
     return model.requires_grad_(False).eval()
 
 
 def _without_backbone(description: dict[str, Any], state: dict[str, Tensor]) -> Classifier:
     classes, labels, columns = (description[key] for key in ("classes", "labels", "columns"))
-    for names in (classes, columns or []):
+    id_column = description.get("id_column")
+    for names in (classes, columns or [], [id_column or ""]):
         if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
             raise TypeError("classes and columns must be lists of names")
     if not (labels is None or (isinstance(labels, list) and len(labels) == len(classes))):
@@ -179,7 +218,7 @@ def _without_backbone(description: dict[str, Any], state: dict[str, Tensor]) -> 
     with torch.device("meta"):  # Nothing is allocated until the weights confirm the sizes.
         head = Head(Normalizer(description["dim"]), len(classes), description["hidden"])
     head.load_state_dict(state, assign=True)
-    return Classifier(head, classes, description["threshold"], labels, columns)
+    return Classifier(head, classes, description["threshold"], labels, columns, id_column=id_column)
 
 
 def _part(state: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:

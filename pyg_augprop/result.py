@@ -8,12 +8,13 @@ from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 import torch
 from torch import Tensor
 
+from pyg_augprop.backbones.base import Backbone
 from pyg_augprop.data.labels import AUDIT, NONE, PICKED, SKIP, Labels
 from pyg_augprop.evaluation import measures, report, summary
 from pyg_augprop.evaluation.estimate import Estimate, chance_warning
@@ -29,9 +30,6 @@ from pyg_augprop.methods.probe import Fit
 from pyg_augprop.model import Classifier
 from pyg_augprop.run_files import run_files
 from pyg_augprop.run_folder import publish
-
-if TYPE_CHECKING:
-    from pyg_augprop.backbones.image import ImageBackbone
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +63,7 @@ class Result:
         self,
         labels: Labels,
         pool: Pool,
-        backbone: "ImageBackbone | None" = None,
+        backbone: Backbone | None = None,
         *,
         method: str | Method,
         seed: int,
@@ -103,6 +101,7 @@ class Result:
             self.examples.columns,
             self.novelty.detector,
             self.backbone,
+            self.examples.id_column,
         ).eval()
 
     @property

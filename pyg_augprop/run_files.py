@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import yaml
 
+from pyg_augprop.backbones.base import Encoder
 from pyg_augprop.data.sources import to_json
 from pyg_augprop.evaluation.labelling import labelling
 from pyg_augprop.evaluation.predictions import csv_of
@@ -49,10 +50,15 @@ def run_files(
 def _settings(result: "Result") -> dict[str, Any]:
     """Returns the trainer's settings for a fit that was made in Python."""
     examples, backbone = result.examples, result.backbone
-    data = {"name": "folder" if backbone else "embeddings", "root": examples.root}
-    settings: dict[str, Any] = {"data": data | asdict(result.labels.settings)}
-    if backbone and examples.view_settings:
-        settings |= {"backbone": backbone.settings, "views": examples.view_settings}
+    data = {"name": "embeddings", "root": examples.root} | asdict(result.labels.settings)
+    settings: dict[str, Any] = {"data": data}
+    if examples.images is not None:
+        data["name"], settings["views"] = "folder", examples.view_settings
+    elif examples.kind == "text" or (examples.kind == "columns" and (backbone or examples.root)):
+        data["name"], settings["views"] = "table", {"count": 0}
+        data["text_column" if examples.kind == "text" else "feature_columns"] = examples.columns
+    if isinstance(backbone, Encoder):
+        settings["backbone"] = backbone.settings
     rest = {"method": describe(result.method), "graph": result.pool.settings, "seed": result.seed}
     return settings | rest
 

@@ -2,6 +2,7 @@ import csv
 import itertools
 import json
 import runpy
+import string
 import sys
 from contextlib import nullcontext
 from importlib.util import find_spec
@@ -134,3 +135,40 @@ def photos(tmp_path):
     settings += ["backbone=pixels", "backbone.size=4"]
     truth = {f"{number:02}.jpg": names[number % 3] for number in range(45)}
     return SimpleNamespace(folder=folder, table=table, settings=settings, truth=truth)
+
+
+TOPICS = {
+    "billing": ["invoice", "refund", "charge", "payment", "price"],
+    "login": ["password", "account", "locked", "reset", "code"],
+    "delivery": ["parcel", "late", "courier", "address", "lost"],
+}
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """The folder of an untrained sentence-transformers model, which reads 16 tokens."""
+    sentence_transformers = pytest.importorskip("sentence_transformers")
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    folder, letters = tmp_path_factory.mktemp("tiny"), string.ascii_lowercase + "привет"
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *itertools.chain(*TOPICS.values())]
+    words = dict.fromkeys([*words, *letters, *(f"##{letter}" for letter in letters)])
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "max_position_embeddings": 16}
+    bert = BertModel(
+        BertConfig(vocab_size=len(words), num_hidden_layers=1, num_attention_heads=2, **sizes)
+    )
+    bert.save_pretrained(folder / "bert")
+    BertTokenizer({word: n for n, word in enumerate(words)}).save_pretrained(folder / "bert")
+    model = sentence_transformers.SentenceTransformer(str(folder / "bert"), device="cpu")
+    model.save(str(folder / "model"), create_model_card=False)
+    return str(folder / "model")
+
+
+@pytest.fixture
+def tickets():
+    """60 texts on three topics with ids. `truth` is complete, and `label` has the first 12."""
+    rng, topics = np.random.default_rng(0), list(TOPICS) * 20
+    texts = [" ".join(rng.choice(TOPICS[topic], 6)) for topic in topics]
+    table = pd.DataFrame({"ticket_id": [f"T-{900 - n}" for n in range(60)], "body": texts})
+    return SimpleNamespace(table=table.assign(label=topics[:12] + [None] * 48), truth=topics)

@@ -15,9 +15,11 @@ from pyg_augprop import fit, load_model
 from pyg_augprop.data.arrays import from_array
 from pyg_augprop.data.labels import Labels
 from pyg_augprop.data.sources import go_on_from
+from tests.conftest import needs
 
 FORMAT_1 = Path(__file__).parent / "model_format_1"
 FORMAT_2 = Path(__file__).parent / "model_format_2"
+FORMAT_3 = Path(__file__).parent / "model_format_3"
 
 
 def test_format_1_still_gives_its_answers():
@@ -113,6 +115,22 @@ def test_format_2_still_gives_its_answers():
     found = model.predict(expected[["b", "a"]])
     assert set(found.status) == {"confident", "doubtful", "unknown"}
     pd.testing.assert_frame_equal(found, expected[found.columns], check_dtype=False, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "kind", ["columns", "sparse", pytest.param("text", marks=needs("sentence_transformers"))]
+)
+def test_format_3_still_gives_its_answers(kind):
+    folder = FORMAT_3 / kind
+    found = load_model(folder).predict(next(folder.glob("input.*")))
+    expected = pd.read_csv(folder / "expected.csv")
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-3)
+
+
+def test_a_model_is_written_in_the_earliest_format_that_holds_it():
+    for cell, version in ((2, 2), (None, 3)):
+        model = fit(pd.DataFrame({"a": [0, 1, cell]}), ["x", "y", None]).model
+        assert json.loads(model.files()["model.json"])["format_version"] == version
 
 
 def test_a_stored_runs_labels_still_open():

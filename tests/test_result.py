@@ -107,7 +107,7 @@ def test_a_data_frame_names_its_rows_and_columns(tmp_path):
         ({"groups": [1, 2]}, "groups has 2 entries"),
         ({"method": "best"}, "must be one of"),
         ({"backbone": "resnet18"}, "holds embeddings already"),
-        ({"data": pd.DataFrame({"text": [*"abcd"]})}, "do not hold numbers: text"),
+        ({"data": pd.DataFrame({"day": pd.date_range("2024", periods=4)})}, "no column of texts"),
         ({"data": [[0.0], [np.nan], [1], [2]]}, "row 1"),
         ({"data": pd.DataFrame(X, [3, 1, 2, 0]), "labels": pd.Series([*"abab"])}, "one index"),
     ],

@@ -1,4 +1,4 @@
-"""Embeddings on disk, keyed by each image's content."""
+"""Embeddings on disk, keyed by each input's content."""
 
 import errno
 import glob
@@ -25,12 +25,12 @@ _VERSION = 1  # Raise it when the same settings would give other embeddings.
 class EmbeddingCache:
     """A folder of immutable pieces, each named by its own hash.
 
-    Runs share it without locks: two that embed the same image write the same values.
+    Runs share it without locks: two that embed the same input write the same values.
     One that cannot be written is still read.
 
     Args:
         root: The cache of all recipes.
-        recipe: Everything but the image that decides an embedding.
+        recipe: Everything but the input that decides an embedding.
     """
 
     def __init__(self, root: Path, recipe: dict[str, Any]) -> None:
@@ -73,7 +73,7 @@ class EmbeddingCache:
                 yield keys, safetensors.torch.load(content)["embeddings"]
             else:
                 log.warning(
-                    f"Dropping the damaged cache file {path}; its images are embedded again"
+                    f"Dropping the damaged cache file {path}; its inputs are embedded again"
                 )
                 with suppress(OSError):
                     path.unlink()

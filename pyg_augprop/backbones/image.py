@@ -8,32 +8,31 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
+from pyg_augprop.backbones.base import Encoder, fields, sha256
 from pyg_augprop.backbones.embed import embed_images
 from pyg_augprop.backbones.rounding import other_roundings
-from pyg_augprop.backbones.settings import BackboneSettings, ViewSettings
+from pyg_augprop.backbones.settings import BackboneSettings, ViewSettings, backbone_named
 from pyg_augprop.backbones.views import canvas_size, cut_views, draw_boxes
-from pyg_augprop.backbones.weights import create_network, sha256
+from pyg_augprop.backbones.weights import create_network
 from pyg_augprop.data.examples import Examples, Picture, listing
 from pyg_augprop.data.images import Decoded, Preprocessing, decode, fingerprint, shared_white
-from pyg_augprop.functional.checks import check_choice, check_finite, has_fast_bfloat16
+from pyg_augprop.functional.checks import check_choice, check_finite
 
 log = logging.getLogger(__name__)
 
 
-class ImageBackbone(nn.Module):
+class ImageBackbone(Encoder):
     """A timm model, or raw pixels, from ``[B, 3, size, size]`` values in 0..1 to embeddings.
 
-    It is frozen, and stays in eval mode.
-
     Attributes:
-        is_published: Whether the name alone gives these weights. Clear it before changing them.
         preprocessing: How files become its input. Unless the settings give its ``white``, the
             first examples that are embedded settle that, so embed the pool first.
     """
 
+    kind, takes, format_version = "image", "images", 2
     mean: Tensor
     std: Tensor
 
@@ -49,16 +48,13 @@ class ImageBackbone(nn.Module):
         self.requires_grad_(False).eval()
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def train(self, mode: bool = True) -> Self:
-        return super().train(False)
+    @classmethod
+    def for_pool(cls, pool: Examples, settings: BackboneSettings | None) -> Self:
+        return cls(settings or backbone_named("dinov2_small"))
 
     def forward(self, images: Tensor) -> Tensor:
         images = images.contiguous(memory_format=torch.channels_last)
         return self.model((images - self.mean) / self.std).float()
-
-    @property
-    def device(self) -> torch.device:
-        return self.mean.device
 
     @property
     def width(self) -> int:
@@ -66,26 +62,11 @@ class ImageBackbone(nn.Module):
 
     @property
     def flops(self) -> int:
-        """The FLOPs for one image."""
         return self._width_and_flops[1]
-
-    @property
-    def mixed_precision(self) -> bool:
-        if self.settings.precision == "auto":
-            return has_fast_bfloat16(self.device)
-        # On Apple's GPU, bfloat16 autocast depends on the versions of macOS and torch.
-        return self.settings.precision == "bfloat16" and self.device.type != "mps"
-
-    def embed(self, images: Tensor) -> Tensor:
-        """Runs the model in the configured precision."""
-        dtype = torch.bfloat16 if self.mixed_precision else None
-        with torch.autocast(self.device.type, dtype, enabled=self.mixed_precision):
-            return self(images)
 
     def embed_examples(
         self, examples: Examples, views: ViewSettings, cache: Path | None
     ) -> Examples:
-        """Returns the examples with embeddings on the CPU, and with their unreadable rows."""
         assert examples.images is not None
         if not self._is_white_settled:
             self._settle_white(examples.images)
@@ -115,7 +96,6 @@ class ImageBackbone(nn.Module):
         return cut_views(images, self.mean.new_tensor(boxes), self.size)
 
     def describe(self) -> dict[str, Any]:
-        """Returns what ``restore`` needs besides ``own_weights``, as JSON."""
         published = self.is_published
         return {
             "name": self.settings.name,
@@ -127,22 +107,20 @@ class ImageBackbone(nn.Module):
         }
 
     def own_weights(self) -> dict[str, Tensor]:
-        """Returns the tensors that a saved model must carry: none if they are published."""
-        state = {} if self.is_published else self.state_dict()
-        return {key: value.cpu().contiguous().clone() for key, value in state.items()}
+        return {} if self.is_published else super().own_weights()
 
     @classmethod
     def restore(
         cls, description: dict[str, Any], weights: dict[str, Tensor], format_version: int
     ) -> Self:
         """Rebuilds a saved backbone on the CPU, and refuses published weights that have changed."""
-        name, size, precision, included, digest = _fields(
+        name, size, precision, included, digest = fields(
             description, name=str, size=int, precision=str, weights_included=bool, sha256=str
         )
         version, white = 1, 0.0
         if format_version > 1:
-            (preprocessing,) = _fields(description, preprocessing=dict)
-            version, white = _fields(preprocessing, version=int, white=float)
+            (preprocessing,) = fields(description, preprocessing=dict)
+            version, white = fields(preprocessing, version=int, white=float)
             check_choice("The backbone's preprocessing version", version, (1, 2))
         if included != bool(weights):
             raise ValueError(
@@ -156,10 +134,7 @@ class ImageBackbone(nn.Module):
             except RuntimeError as error:
                 raise ValueError(f"The saved weights do not fit {name}: {error!s:.300}") from error
         elif not backbone._has_hash(digest, format_version):
-            raise ValueError(
-                f"The published weights of {name} are not those that this model was "
-                "trained on. Restore the earlier ones in the Hugging Face cache, or train again."
-            )
+            backbone.refuse_other_weights()
         return backbone
 
     def _has_hash(self, digest: str, format_version: int) -> bool:
@@ -206,12 +181,3 @@ class ImageBackbone(nn.Module):
             raise ValueError(
                 f"{self.settings.name} does not run at backbone.size={self.size}: {error}"
             ) from error
-
-
-def _fields(description: Any, **types: type) -> list[Any]:
-    values = [description.get(key) if isinstance(description, dict) else None for key in types]
-    for (key, kind), value in zip(types.items(), values, strict=True):
-        # Other writers of JSON drop the ".0" of a whole float.
-        if type(value) is not kind and (type(value), kind) != (int, float):
-            raise ValueError(f"The backbone's {key} must be {kind.__name__} (got {value!r:.80})")
-    return values

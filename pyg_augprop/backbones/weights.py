@@ -1,16 +1,13 @@
 """Builds timm models, and identifies their weights."""
 
-import hashlib
-import logging
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import timm
 import torch
-from torch import Tensor, nn
+from torch import nn
 
+from pyg_augprop.backbones.base import errors_only
 from pyg_augprop.backbones.settings import PIXELS, BackboneSettings
 
 _PIXELS_SIZE = 16
@@ -22,13 +19,6 @@ class Network(NamedTuple):
     mean: tuple[float, ...] = (0.0,) * 3
     std: tuple[float, ...] = (1.0,) * 3
     is_resampled: bool = False  # Whether timm has fitted the weights to another input size.
-
-
-def sha256(tensors: Iterable[Tensor]) -> str:
-    digest = hashlib.sha256()
-    for tensor in tensors:
-        digest.update(tensor.cpu().contiguous().numpy().tobytes())
-    return digest.hexdigest()
 
 
 def create_network(settings: BackboneSettings) -> Network:
@@ -43,7 +33,7 @@ def create_network(settings: BackboneSettings) -> Network:
         options["pretrained_cfg_overlay"] = overlay
     else:
         raise FileNotFoundError(f"backbone.weights={settings.weights} does not exist")
-    with _errors_only(chatty):
+    with errors_only(chatty):
         config = _config(settings.name)
         size = settings.size or config.input_size[-1]
         options |= {"img_size": size} if config.fixed_input_size else {}
@@ -82,12 +72,3 @@ def _config(name: str) -> timm.models.PretrainedCfg:
         return timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
     except RuntimeError as error:
         raise ValueError(f"backbone.name={name}: {error}") from error
-
-
-@contextmanager
-def _errors_only(libraries: list[str]) -> Iterator[None]:
-    with ExitStack() as stack:
-        for logger in map(logging.getLogger, libraries):
-            stack.callback(logger.setLevel, logger.level)
-            logger.setLevel(logging.ERROR)
-        yield

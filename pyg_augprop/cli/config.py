@@ -10,6 +10,7 @@ from omegaconf import MISSING, OmegaConf
 
 from pyg_augprop.backbones.settings import BackboneSettings, ViewSettings
 from pyg_augprop.data.labels_file import TableSettings
+from pyg_augprop.data.read import is_table_file
 from pyg_augprop.data.split import check_amount
 from pyg_augprop.evaluation.acceptance import check_precision
 from pyg_augprop.evaluation.review import MAX_ROWS
@@ -35,22 +36,38 @@ class DataSettings:
     labels_file: Any = None  # A path, or a list of them.
     id_column: str | None = None
     label_column: str | None = None
+    text_column: Any = None  # A name, or a list of them.
+    feature_columns: list[str] | None = None
     encoding: str | None = None
     unlabelled: list[str] | None = None
 
     def __post_init__(self) -> None:
-        check_choice("data", self.name, ("digits", "cifar10", "folder", "embeddings"))
+        check_choice("data", self.name, ("digits", "cifar10", "folder", "table", "embeddings"))
         if self.root is None and self.name != "digits":
             raise ValueError(f"data={self.name} needs data.root=PATH")
         if self.root is not None and self.name == "digits":
-            raise ValueError("data.root needs data=folder, data=embeddings or data=cifar10")
+            raise ValueError(
+                "data.root needs data=folder, data=table, data=embeddings or data=cifar10"
+            )
+        if self.root is not None and (self.name == "table") != is_table_file(
+            Path(_full(self.root))
+        ):
+            self._refuse_root()
         # Full paths, so that a later run can go on from any folder.
         files = self.labels_file if isinstance(self.labels_file, list) else [self.labels_file]
         self.labels_file = [_full(file) for file in files if file is not None]
         self.root = self.root and _full(self.root)
 
     def table(self) -> TableSettings:
-        return TableSettings(self.id_column, self.label_column, self.encoding, self.unlabelled)
+        return TableSettings(**{key: getattr(self, key) for key in asdict(TableSettings())})
+
+    def _refuse_root(self) -> None:
+        if self.name != "table":
+            raise ValueError(f"{self.root} is a table. Read it with data=table.")
+        if Path(_full(self.root)).exists():
+            raise ValueError(
+                f"data=table reads CSV, TSV, xlsx, Parquet or JSON Lines, not {self.root}"
+            )
 
 
 def _full(path: object) -> str:
@@ -112,6 +129,10 @@ class TrainConfig(Machine):
     report: bool = True
 
     def __post_init__(self) -> None:
+        if self.data.name == "table" and Path(self.backbone.name).expanduser().is_dir():
+            self.backbone.name = _full(self.backbone.name)
+        if self.data.name == "table" and self.views.count:
+            raise ValueError("views.count is for images, so it must be 0 with data=table")
         experiment = self.experiment
         for amount in (self.labels, *experiment.labels):
             check_amount(amount)
@@ -145,10 +166,18 @@ class TrainConfig(Machine):
 
 
 @dataclass
+class InputSettings:
+    id_column: str | None = None
+    text_column: Any = None
+    encoding: str | None = None
+
+
+@dataclass
 class PredictConfig(Machine):
     model: str = MISSING
     input: str = MISSING
     output: str = "predictions.csv"
+    data: InputSettings = field(default_factory=InputSettings)
 
 
 def make_method(settings: dict[str, Any]) -> Method:

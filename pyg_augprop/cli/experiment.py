@@ -6,12 +6,12 @@ import json
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pandas as pd
 import torch.distributed as dist
 from tqdm import tqdm
 
+from pyg_augprop.backbones.base import Backbone
 from pyg_augprop.cli.config import TrainConfig
 from pyg_augprop.data.labels import Labels
 from pyg_augprop.data.split import hide_labels
@@ -21,16 +21,13 @@ from pyg_augprop.paths import PACKAGE_DIR
 from pyg_augprop.result import Result
 from pyg_augprop.storage import write_atomically
 
-if TYPE_CHECKING:
-    from pyg_augprop.backbones.image import ImageBackbone
-
 FILES = ("config.yaml", "results.csv", "results.md", "plots.png", "report.html")
 
 
 def run_experiment(
     known: Labels,
     pool: Pool,
-    backbone: "ImageBackbone | None",
+    backbone: Backbone | None,
     methods: dict[str, Method],
     config: TrainConfig,
 ) -> tuple[dict[str, bytes], str]:

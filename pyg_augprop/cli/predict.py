@@ -1,12 +1,15 @@
-"""Applies a saved model to new images or embeddings."""
+"""Applies a saved model to new examples."""
 
 import logging
+from dataclasses import asdict
 from pathlib import Path
 from typing import cast
 
 from omegaconf import DictConfig, OmegaConf
 
+from pyg_augprop.backbones.base import Encoder
 from pyg_augprop.cli.config import PredictConfig
+from pyg_augprop.data.embeddings_file import is_sparse_file
 from pyg_augprop.data.read import is_embeddings_file
 from pyg_augprop.evaluation.predictions import csv_of
 from pyg_augprop.machine import CPU, pick_device
@@ -31,8 +34,10 @@ def run(composed: DictConfig) -> None:
         raise FileNotFoundError(f"The input {source} does not exist")
     check_writable(output.parent)
     device = pick_device(config.device)
-    model = load_model(config.model, backbone=not is_embeddings_file(source))
-    log.info(f"Device: {model.backbone.to(device).device if model.backbone else CPU}")
-    predictions = model.predict(source, config.cache())
+    is_embedded = is_embeddings_file(source) and not is_sparse_file(source)
+    model = load_model(config.model, backbone=not is_embedded)
+    encoder = model.backbone if isinstance(model.backbone, Encoder) else None
+    log.info(f"Device: {encoder.to(device).device if encoder else CPU}")
+    predictions = model.predict(source, config.cache(), **asdict(config.data))
     write_atomically(output, csv_of(predictions))
     print(f"Wrote {predictions.confidence.count():,} predictions to {output}")

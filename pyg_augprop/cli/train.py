@@ -92,8 +92,8 @@ def _read(config: TrainConfig) -> Labels:
         examples = read_cifar10(Path(str(data.root)))
     else:
         examples = read_pool(data.root, bool(data.labels_file or config.previous), data.table())
-    if examples.x is not None and (encoder.finetune or encoder.fresh_views):
-        raise ValueError("encoder.finetune and encoder.fresh_views need images, not embeddings")
+    if examples.images is None and (encoder.finetune or encoder.fresh_views):
+        raise ValueError("encoder.finetune and encoder.fresh_views need images")
     if encoder.finetune and config.backbone.name == PIXELS:
         raise ValueError("encoder.finetune needs a backbone with weights")
     if encoder.fresh_views and not config.views.count:

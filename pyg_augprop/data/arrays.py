@@ -1,4 +1,4 @@
-"""Examples and labels that are already in memory: arrays, tensors and data frames."""
+"""Examples and labels that are already in memory: arrays, tensors and sparse matrices."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from scipy import sparse
 from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_augprop.data.class_names import name_of
-from pyg_augprop.data.examples import Examples, listing, row_numbers
+from pyg_augprop.data.examples import Examples, row_numbers
 from pyg_augprop.functional.checks import check_finite
+
+_WIDEST_DENSE = 512  # Up to here, a fit on all columns costs little more than one on a projection.
 
 
 def as_numpy(values: Any) -> Any:
@@ -59,26 +62,39 @@ def as_entries(values: Any, name: str) -> Sequence[Any]:
     return entries
 
 
+def is_sparse(values: Any) -> bool:
+    return sparse.issparse(values) or (
+        isinstance(values, Tensor) and values.layout != torch.strided
+    )
+
+
+def as_sparse(values: Any, name: str) -> sparse.csr_array:
+    """Returns finite ``[N, D]`` float32 rows, from any matrix of SciPy, NumPy or torch."""
+    if isinstance(values, Tensor):
+        entries = values.detach().cpu().to_sparse_coo().coalesce()
+        parts = as_numpy(entries.values()), tuple(entries.indices().numpy())
+        values = sparse.coo_array(parts, shape=tuple(values.shape))
+    if values.ndim != 2 or 0 in values.shape or values.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must be numbers of shape [N, D] (got {list(values.shape)})")
+    matrix = sparse.csr_array(values, dtype=np.float32)
+    matrix.check_format()
+    check_finite(torch.from_numpy(matrix.sum(axis=1)), name)
+    return matrix
+
+
 def from_array(values: Any, name: str = "The data", dim: int | None = None) -> Examples:
-    x = as_features(values, name, dim)
-    return Examples(row_numbers(len(x)), [None] * len(x), x=x, index=pd.RangeIndex(len(x)))
+    """Reads a matrix. A wide sparse one is left to a backbone."""
+    matrix = as_sparse(values, name) if is_sparse(values) else None
+    if matrix is not None and matrix.shape[1] > _WIDEST_DENSE:
+        x, count = None, matrix.shape[0]
+    else:
+        x = as_features(values if matrix is None else matrix.toarray(), name, dim)
+        count = len(x)
+    ids, index = row_numbers(count), pd.RangeIndex(count)
+    return Examples(ids, [None] * count, x=x, index=index, sparse=matrix if x is None else None)
 
 
-def from_frame(frame: pd.DataFrame, columns: Sequence[str] | None = None) -> Examples:
-    """Reads these columns, or all. A distinct index names the rows."""
-    frame = frame.rename(columns=str)
-    if columns is not None and list(frame.columns) != list(columns):
-        if missing := [name for name in columns if name not in frame]:
-            raise ValueError(f"The data lacks columns that the model needs: {listing(missing)}")
-        frame = frame[list(columns)]
-    if text := [
-        str(n) for n, kind in frame.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)
-    ]:
-        raise ValueError(
-            f"These columns do not hold numbers: {listing(text)}. Drop or encode them."
-        )
-    examples = from_array(frame.to_numpy(np.float32, na_value=np.nan))
-    examples.columns = list(frame.columns)
-    if frame.index.is_unique and frame.index.nlevels == 1:
-        examples.ids, examples.index = [name_of(key) or "" for key in frame.index], frame.index
-    return examples
+def name_rows_by_index_(examples: Examples, index: pd.Index) -> None:
+    """Takes the ids from the index of a data frame or a series, if it is distinct."""
+    if index.is_unique and index.nlevels == 1:
+        examples.ids, examples.index = [name_of(key) or "" for key in index], index

@@ -20,6 +20,8 @@ _SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|(REF|VALUE|DIV/0|NUM|NULL|SPILL|C
 _CLASS_OR_NONE = re.compile(
     r"n[./]?a\.?|<na>|nan|null|none|\\n|undefined|unlabell?ed|no[ _]label|tbd|todo|\?+|-+|\.", re.I
 )
+#: A cell of input that holds nothing. Unlike a label, `none` is a category like any other.
+MISSING = re.compile(rf"n/?a|<na>|nan|null|\\n|\?|-|\.|{_SPREADSHEET_ERROR.pattern}", re.I)
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)([.,]0+)?")
 _NUMPY_SAVETXT = re.compile(r"-?\d\.\d{18}e\+\d\d")

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import safetensors.torch
+import scipy.sparse
 
 from pyg_augprop.data.arrays import as_views, from_array
 from pyg_augprop.data.class_names import label_names, name_of, values_by_name
@@ -29,7 +30,8 @@ def read_embeddings(
     if "x" not in arrays:
         raise ValueError(f"{path} has no array named 'x'. It has: {', '.join(arrays)}")
     pool = from_array(arrays.pop("x"), f"x in {path}")
-    assert pool.x is not None
+    if pool.x is None:  # A sparse matrix's file holds nothing else.
+        return pool
     if "ids" in arrays:
         _name_rows(pool, arrays["ids"])
     if rows_only:
@@ -44,6 +46,14 @@ def read_embeddings(
     return pool
 
 
+def is_sparse_file(path: Path) -> bool:
+    """Knows what ``scipy.sparse.save_npz`` writes."""
+    if path.suffix.lower() != ".npz" or not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return {"format.npy", "shape.npy"} <= set(archive.namelist())
+
+
 def _load(path: Path) -> dict[str, np.ndarray]:
     if not path.is_file():
         raise FileNotFoundError(f"The embeddings file {path} does not exist")
@@ -55,6 +65,8 @@ def _load(path: Path) -> dict[str, np.ndarray]:
             with zipfile.ZipFile(path) as archive:
                 size = sum(member.file_size for member in archive.infolist())
         require_memory(size, f"Reading {path}", "Use fewer rows or columns.")
+        if is_sparse_file(path):
+            return {"x": scipy.sparse.load_npz(path)}
         if suffix == ".npy":
             return {"x": np.load(path)}
         if suffix == ".safetensors":

@@ -29,6 +29,13 @@ class TableSettings:
     label_column: str | None = None
     encoding: str | None = None
     unlabelled: list[str] | None = None
+    text_column: str | list[str] | None = None
+    feature_columns: list[str] | None = None
+
+    def named_columns(self) -> list[str]:
+        given = (self.id_column, self.label_column, self.text_column, self.feature_columns)
+        lists = (names if isinstance(names, list | tuple) else [names] for names in given)
+        return [str(name) for names in lists for name in names if name]
 
 
 @dataclass

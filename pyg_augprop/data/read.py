@@ -1,7 +1,7 @@
 """Reads whatever a user passes as data."""
 
+import os
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path, PurePosixPath
@@ -9,19 +9,25 @@ from typing import Any
 
 import pandas as pd
 
-from pyg_augprop.data.arrays import from_array, from_frame
+from pyg_augprop.data import sheets
+from pyg_augprop.data.arrays import from_array
 from pyg_augprop.data.embeddings_file import SUFFIXES, read_embeddings
 from pyg_augprop.data.examples import Examples
 from pyg_augprop.data.folder import find_tables, list_images, read_folder
 from pyg_augprop.data.labels_file import TableSettings, read_labels
 from pyg_augprop.data.layout import split_of
+from pyg_augprop.data.table import from_texts, read_new_table, read_table
 
 
 def read_pool(data: Any, has_table: bool, settings: TableSettings) -> Examples:
     """Reads examples to learn from, with the labels and the test set that come with them."""
+    if isinstance(data, pd.DataFrame):
+        return read_table(data, settings, has_table)
     if not isinstance(data, str | PathLike):
-        return read_new(data)
+        return read_new(data, settings, settings)
     root = _existing(data).absolute()
+    if is_table_file(root):
+        return replace(read_table(root, settings, has_table), root=root)
     if not root.is_dir():
         return replace(read_embeddings(root, settings.unlabelled), root=root)
     tables = [(path, prefix) for path, prefix in find_tables(root) if _mentions_labels(path)]
@@ -60,15 +66,24 @@ def _with_test_table(pool: Examples, table: Path, prefix: str, settings: TableSe
     return replace(part(rest), test=part(held)) if held else pool
 
 
-def read_new(data: Any, columns: Sequence[str] | None = None) -> Examples:
-    """Reads examples alone: an array, a data frame, an embeddings file, a folder or an image."""
+def read_new(data: Any, settings: TableSettings, trained: TableSettings) -> Examples:
+    """Reads examples alone: an array, texts, a table, an embeddings file, a folder or an image.
+
+    Args:
+        settings: What the user says of a table.
+        trained: The columns that the model was fitted on.
+    """
     if isinstance(data, Examples):
         return data
     if isinstance(data, pd.DataFrame):
-        return from_frame(data, columns)
+        return read_new_table(data, settings, trained)
+    if _holds_texts(data):
+        return from_texts(data)
     if not isinstance(data, str | PathLike):
-        return from_array(data)
+        return from_array(data.tolist() if isinstance(data, pd.Series) else data)
     path = _existing(data)
+    if is_table_file(path):
+        return read_new_table(path, settings, trained)
     if path.is_dir():
         return list_images(path)
     if is_embeddings_file(path):
@@ -76,11 +91,23 @@ def read_new(data: Any, columns: Sequence[str] | None = None) -> Examples:
     return Examples([path.name], [None], [path])
 
 
+def _holds_texts(data: Any) -> bool:
+    is_flat = isinstance(data, list | tuple) or getattr(data, "ndim", None) == 1
+    return is_flat and any(isinstance(entry, str) for entry in data)
+
+
+def is_table_file(path: Path) -> bool:
+    return path.is_file() and path.suffix.lower() in sheets.SUFFIXES
+
+
 def is_embeddings_file(path: Path) -> bool:
     return path.is_file() and path.suffix.lower() in SUFFIXES
 
 
 def _existing(name: str | PathLike) -> Path:
-    if not (path := Path(name).expanduser()).exists():
-        raise FileNotFoundError(f"{path} does not exist: it is not a folder or a file")
+    if not os.path.exists(path := Path(name).expanduser()):  # A text may be too long for a path.
+        hint = ". Put a text in a list." * (
+            isinstance(name, str) and " " in name and not path.suffix
+        )
+        raise FileNotFoundError(f"{path!s:.300} does not exist: it is not a folder or a file{hint}")
     return path

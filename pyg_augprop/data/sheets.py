@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice
 from pathlib import Path
+from typing import Any
 
 import openpyxl
 import pandas as pd
@@ -18,12 +19,18 @@ from bs4.dammit import UnicodeDammit
 
 from pyg_augprop.data.class_names import name_of, trim
 from pyg_augprop.data.label_studio import flatten
+from pyg_augprop.machine import require_memory
 
 log = logging.getLogger(__name__)
 
 MAX_BYTES = 2**29
 SAMPLE_ROWS = 1000  # Enough to judge a table's shape, in a time that does not grow with it.
+PARQUET = (".parquet", ".pq")
+_REFUSED = (".xls", ".ods", ".numbers")
+_JSON = (".json", ".jsonl", ".ndjson")
+SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", *_JSON, *PARQUET, *_REFUSED)
 _SHEET_ROWS = 2**20  # The xlsx format's limit.
+_PARQUET_GROWTH = 3  # Numbers hardly compress, and are copied from Arrow to pandas.
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # Zip, and old or encrypted Excel.
 _SEPARATORS = "\t;|,"  # The first wins a tie, and commas are the likeliest inside a cell.
 
@@ -45,7 +52,7 @@ def cell_text(cell: object) -> str:
 
 
 def read_sheets(table: Path | pd.DataFrame, encoding: str | None = None) -> list[Sheet]:
-    """Reads a data frame, or a delimited text, JSON, JSON Lines or xlsx file.
+    """Reads a data frame, or a delimited text, JSON, JSON Lines, Parquet or xlsx file.
 
     Args:
         table: The frame or the file.
@@ -56,8 +63,10 @@ def read_sheets(table: Path | pd.DataFrame, encoding: str | None = None) -> list
     if not table.is_file():
         raise FileNotFoundError(f"The table {table} does not exist")
     suffix = table.suffix.lower()
-    if suffix in (".xls", ".ods", ".numbers"):
+    if suffix in _REFUSED:
         raise ValueError(f"Cannot read {suffix} files. Save {table.name} as .xlsx or .csv.")
+    if suffix in PARQUET:
+        return [Sheet(str(table), _frame_rows(read_parquet(table)), headed=True)]
     _check_size(table.stat().st_size, str(table))
     content = table.read_bytes()
     if content.startswith(_WORKBOOK_STARTS):
@@ -66,9 +75,17 @@ def read_sheets(table: Path | pd.DataFrame, encoding: str | None = None) -> list
         except Exception as error:  # openpyxl passes on whatever a damaged part raises.
             raise ValueError(f"{table} is not a sound .xlsx workbook: {error!s:.200}") from error
     text, encoding = _decode(table, content, encoding)
-    if suffix in (".json", ".jsonl", ".ndjson"):
+    if suffix in _JSON:
         return [Sheet(str(table), _json_rows(table, text), True, encoding)]
     return [Sheet(str(table), _delimited_rows(table, text), False, encoding)]
+
+
+def read_parquet(path: Path) -> pd.DataFrame:
+    require_memory(_PARQUET_GROWTH * path.stat().st_size, f"Reading {path}", "Use fewer rows.")
+    try:
+        return pd.read_parquet(path, engine="pyarrow")
+    except (ValueError, OSError) as error:
+        raise ValueError(f"{path} is not a sound Parquet file: {error!s:.200}") from error
 
 
 def _check_size(size: int, name: str) -> None:
@@ -96,24 +113,34 @@ def _decode(path: Path, content: bytes, encoding: str | None) -> tuple[str, str]
 
 
 def _delimited_rows(path: Path, text: str) -> list[Row]:
-    lines = io.StringIO(text, newline="")
+    lines = io.StringIO(text, newline="").readlines()
 
-    def split(separator: str) -> Iterator[list[str]]:
-        lines.seek(0)
-        return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    def split(separator: str, part: list[str] = lines, strict: bool = False) -> Any:
+        return csv.reader(part, delimiter=separator, skipinitialspace=True, strict=strict)
 
     def fit(separator: str) -> tuple[int, int]:
         # The true separator splits the header too, so its run of split rows is the longest.
         splits = [len(row) > 1 for row in islice(split(separator), SAMPLE_ROWS) if row]
+        if 2 * sum(splits) < len(splits) and not splits[0]:  # Marks inside a lone column's texts.
+            return (separator == ",") - 1, 0
         return max((sum(run) for _, run in groupby(splits)), default=0), sum(splits)
 
+    rows, start, limit = list[Row](), 0, csv.field_size_limit(MAX_BYTES)
     try:
-        best = max(_SEPARATORS, key=fit)
-        return list(split(best))
+        reader = split(best := max(_SEPARATORS, key=fit))
+        for row in reader:
+            if reader.line_num > start + 1:  # A stray quote would swallow the rows that follow.
+                next(split(best, lines[start : reader.line_num], strict=True))
+            rows.append(row)
+            start = reader.line_num
     except csv.Error as error:
         raise ValueError(
-            f"{path} is not a readable table ({error}). Is a quote unclosed?"
+            f"{path} is not a readable table from line {start + 1} ({error}). Quote a cell that "
+            "begins with a quote, double the quotes inside it, and close every quote."
         ) from error
+    finally:
+        csv.field_size_limit(limit)
+    return rows
 
 
 def _workbook_sheets(path: Path, content: bytes) -> Iterator[Sheet]:
@@ -145,7 +172,7 @@ def _json_cell(value: object) -> object:
     if isinstance(value, list) and len(value) <= 1:
         value = value[0] if value else None
     if isinstance(value, list):
-        value = [str(item) for item in value]
+        value = [item if isinstance(item, float) else str(item) for item in value]
     return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
 
 

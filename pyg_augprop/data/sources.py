@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 
 from pyg_augprop.data.class_names import fold, sorted_classes
-from pyg_augprop.data.examples import listing
+from pyg_augprop.data.examples import Examples, listing, row_numbers
 from pyg_augprop.data.labels import Batch, Labels, by_row, unsaid
 from pyg_augprop.run_folder import settle
 
@@ -67,8 +67,9 @@ def _class_folders(tables: Labels) -> dict[int, str]:
         other = {name for name in foreign if len(inside[name]) > 1}
     if other:
         log.warning(
-            "These folders are not read as classes, since the table gives their images other "
-            f"ones: {listing(sorted_classes(other))}"
+            f"These {'values' if tables.examples.images is None else 'folders'} are not read as "
+            "classes, since the labels table gives their examples other ones: "
+            f"{listing(sorted_classes(other))}"
         )
     return {row: name for row, name in own.items() if name not in other}
 
@@ -85,6 +86,8 @@ def to_json(labels: Labels) -> bytes:
     ]
     stored = {"format_version": FORMAT_VERSION, "batches": batches, "groups": by_id(labels.groups)}
     stored |= {"values": labels.values, "declared": labels.declared, "asked": by_id(labels.asked)}
+    if hashes := labels.examples.hashes:
+        stored["hashes"] = {row: hashes[row] for row in (*labels.answers, *labels.asked)}
     return json.dumps(stored, indent=1, default=str).encode()
 
 
@@ -97,9 +100,7 @@ def go_on_from(
     log.info(f"Read {len(labels.answers):,} labels from the run in {folder}.")
     before = labels.answers
     earlier = [batch for batch in labels.batches if batch.source == _OWN]
-    own = by_row(examples.labels) if reread_data and (earlier or not labels.classes) else {}
-    if not examples.labels_are_certain:  # A folder that was no class stays none.
-        own = {row: name for row, name in own.items() if name in labels.classes}
+    own = _own_now(labels, was_read=bool(earlier)) if reread_data else {}
     if own := unsaid(own, earlier):
         labels = labels.add_batch(Batch(_OWN, own), examples.values)
     files = [Path(batch.source) for batch in labels.batches if batch.digest]
@@ -113,6 +114,39 @@ def go_on_from(
             "and run the command that it shows."
         )
     return _with_sound_test_set(labels)
+
+
+def _own_now(labels: Labels, was_read: bool) -> dict[int, str]:
+    """Returns the data's own labels. A folder or a column that was no class stays none."""
+    examples, own = labels.examples, by_row(labels.examples.labels)
+    if examples.columns:  # A table's label column may have been empty.
+        is_new = not labels.classes or not set(own.values()).isdisjoint(labels.classes)
+        return own if was_read or examples.labels_are_certain or is_new else {}
+    own = own if was_read or not labels.classes else {}
+    return {r: n for r, n in own.items() if examples.labels_are_certain or n in labels.classes}
+
+
+def _refuse_other_ids(examples: Examples) -> None:
+    if examples.ids != row_numbers(len(examples.ids)):
+        raise ValueError(
+            f"The earlier run's labels go by row number, but {examples.root} now has the ids "
+            f"{examples.id_column!r}. Pass data.id_column='' to go on."
+        )
+
+
+def _refuse_moved_rows(examples: Examples, earlier: dict[int, int]) -> None:
+    """Labels that go by row number would otherwise land on other rows."""
+    now = dict(enumerate(examples.hashes))
+    changed = {digest: row for row, digest in earlier.items() if now.get(row) != digest}
+    # A copy of a row that was there before does not show a move.
+    if moved := [
+        (changed[d], row) for row, d in now.items() if d in changed and earlier.get(row) != d
+    ]:
+        raise ValueError(
+            f"The rows of {examples.root} have moved: row {moved[0][0]} is now row {moved[0][1]}. "
+            "It has no id column, so its labels go by row number. Restore the order, and add new "
+            "rows at the end."
+        )
 
 
 def _from_json(path: Path, empty: Labels) -> Labels:
@@ -132,8 +166,12 @@ def _from_json(path: Path, empty: Labels) -> Labels:
         )
         groups, values, declared = by_id(stored["groups"]), stored["values"], stored["declared"]
         asked = {row_of[name]: why for name, why in stored["asked"].items() if name in row_of}
+        hashes = {int(row): digest for row, digest in stored.get("hashes", {}).items()}
     except (json.JSONDecodeError, KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"{path} is damaged: {error!r}") from error
+    if hashes and empty.examples.id_column:
+        _refuse_other_ids(empty.examples)
+    _refuse_moved_rows(empty.examples, hashes)
     if gone:
         log.warning(f"Labelled examples that are gone ({len(gone):,}): {listing(sorted(gone))}")
     return Labels(empty.examples, empty.settings, batches, values, tuple(declared), groups, asked)

@@ -118,7 +118,7 @@ def _refuse(table: Table, columns: list[_Column], problem: str, setting: str) ->
 def _chosen(
     table: Table, columns: list[_Column], title: str | None, setting: str
 ) -> _Column | None:
-    if title is None:
+    if not title:
         return None
     exact = [column for column in columns if column.title == title]
     found = exact or [column for column in columns if column.key == header_key(title)]

@@ -16,7 +16,7 @@ ID_HEADER = re.compile(
 )
 FILE_NAME = re.compile(r".+\.(jpe?g|png|webp|avif|heic|tiff?|bmp|gif|jp2|p[bgnp]m|txt|wav)", re.I)
 _REVIEW_HEADERS = {"id", "label", "reason", "suggested"}
-_TITLE_ROWS = 50
+TITLE_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -72,11 +72,17 @@ def find_tables(
             f"Both {tables[0].sheet.source} and other sheets may hold labels. "
             "Head the right columns 'id' and 'label', or set data.id_column and data.label_column."
         )
-    return [replace(t, id_column="id", label_column="label") if t.is_review else t for t in tables]
+    # The settings may name the columns of the data's own table.
+    return [
+        replace(t, id_column="id", label_column="label")
+        if t.is_review or set(t.keys) - {"text"} == {"id", "label"}
+        else t
+        for t in tables
+    ]
 
 
 def _top(sheet: Sheet) -> list[list[str]]:
-    return [list(map(cell_text, row)) for row in sheet.rows[:_TITLE_ROWS]]
+    return [list(map(cell_text, row)) for row in sheet.rows[:TITLE_ROWS]]
 
 
 def _names_example(row: Sequence[str], index: IdIndex) -> bool:

@@ -10,14 +10,11 @@ from pyg_augprop.data.images import decode
 from pyg_augprop.evaluation.page import data_url
 
 _SIDE = 256  # Enough to read a package's print, at about 15 kB.
-_CHARACTERS = 5000  # Two pages. No one reads further to give a class.
 
 
 def card(examples: Examples, row: int) -> dict[str, Any]:
     image = None if examples.images is None else thumbnail(examples.images[row])
-    text = "" if examples.texts is None else examples.texts[row]
-    shown = text[:_CHARACTERS] + "…" * (len(text) > _CHARACTERS)
-    return {"id": examples.ids[row], "image": image, "text": shown}
+    return {"id": examples.ids[row], "image": image, "text": examples.excerpt(row)}
 
 
 def thumbnail(picture: Picture) -> str | None:

@@ -41,6 +41,8 @@ def _table(labels: Labels, items: dict[int, tuple[Any, ...]]) -> pd.DataFrame:
     rows = np.array(labels.examples.readable_rows())[list(items)]
     table = pd.DataFrame(items.values(), rows, _COLUMNS, dtype=object)
     table.insert(0, "label", None)
+    if labels.examples.texts is not None:
+        table.insert(0, "text", [labels.examples.excerpt(row) for row in rows])
     table.insert(0, "id", labels.examples.keys[rows])
     return table.astype({"confidence": float})
 

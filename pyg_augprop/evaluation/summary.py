@@ -51,7 +51,7 @@ def first_findings(labels: Labels) -> Findings:
         f"{len(labels.examples.readable_rows()):,} examples, and none has a class yet, "
         "so there is no model.",
         answers and f"Answers so far, all (none) or (skip): {answers:,}.",
-        lost and f"Unreadable images: {lost:,}.",
+        lost and f"Unreadable or empty examples: {lost:,}.",
         "The review list covers the examples. Answer it from the top, and name classes as you go.",
     ]
     return Findings([line for line in lines if isinstance(line, str)], pd.DataFrame(), "")
@@ -78,7 +78,7 @@ def _lines(result: "Result", precision: float | None) -> list[str]:
     lines = [
         f"{len(status):,} examples in {len(classes):,} classes: {given:,} labels given, "
         f"{confident:,} inferred with confidence, {doubtful:,} doubtful, {unknown:,} unknown.",
-        lost and f"Unreadable images: {lost:,}.",
+        lost and f"Unreadable or empty examples: {lost:,}.",
         clusters and f"Possible new classes among the unknown rows: {clusters:,}.",
         doubtful and result.model.threshold == 1 and _NONE_CONFIDENT,
         *_measured(result),

@@ -5,7 +5,7 @@ import pytest
 import torch
 from PIL import Image
 
-from pyg_augprop.backbones import embed
+from pyg_augprop.backbones import embed, stream
 from pyg_augprop.backbones.image import ImageBackbone
 from pyg_augprop.backbones.settings import BackboneSettings, ViewSettings
 from pyg_augprop.data.folder import list_images
@@ -20,7 +20,7 @@ def cached(photos, tmp_path, monkeypatch):
     monkeypatch.setattr(
         ImageBackbone, "view_batch", lambda *args: seen.extend(args[1]) or cut(*args)
     )
-    monkeypatch.setattr(embed, "_SECONDS_A_PIECE", 0)
+    monkeypatch.setattr(stream, "_SECONDS_A_PIECE", 0)
 
     def run(count=45, settings=PIXELS, **views):
         seen.clear()

@@ -13,10 +13,10 @@ import torch
 from timm.layers import resample_abs_pos_embed
 
 from pyg_augprop import load_model
+from pyg_augprop.backbones.base import sha256
 from pyg_augprop.backbones.image import ImageBackbone
 from pyg_augprop.backbones.rounding import other_roundings
 from pyg_augprop.backbones.settings import BackboneSettings, ViewSettings
-from pyg_augprop.backbones.weights import sha256
 from pyg_augprop.data.folder import list_images
 
 FORMAT_1 = Path(__file__).parent / "pixels_format_1"

@@ -14,9 +14,9 @@ RESULTS = ("predictions.csv", "review.csv", "metrics.json", "model.safetensors")
 # Dies without any clean-up at the given rename: each is a cache piece or a result moving in.
 KILLED = """
 import os, pathlib, runpy, sys
-from pyg_augprop.backbones import embed
+from pyg_augprop.backbones import stream
 import pyg_augprop.cli.train
-embed._SECONDS_A_PIECE, rename, base = 0, pathlib.Path.replace, sys.argv[1]
+stream._SECONDS_A_PIECE, rename, base = 0, pathlib.Path.replace, sys.argv[1]
 for fatal in (3, 7, 10, 14):
     if os.fork():
         assert os.waitstatus_to_exitcode(os.wait()[1]) == 9

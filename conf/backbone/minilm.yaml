@@ -1,0 +1,1 @@
+name: sentence-transformers/all-MiniLM-L6-v2

@@ -1,0 +1,1 @@
+name: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2

@@ -1,0 +1,8 @@
+# @package _global_
+defaults:
+  - override /backbone: mpnet
+
+data:
+  name: table
+views:
+  count: 0
