@@ -44,6 +44,12 @@ def test_the_worked_examples_in_the_docs_run():
     assert run_snippets("docs/examples.md", 4)["solution"].iterations == 0
 
 
+@needs("sentence_transformers")
+def test_the_text_page_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert run_snippets("docs/text.md", 1)["labelled"].label.tolist() == ["billing"]
+
+
 @needs("onnxscript")
 def test_the_python_page_runs_and_its_exports_take_any_batch(tmp_path, monkeypatch):
     from onnx.reference import ReferenceEvaluator
