@@ -13,7 +13,7 @@ class LaplacianReg(Transform):
     ``Batch`` counts as one graph.
 
     Args:
-        normalization: ``"m2"``, ``"weight"`` or ``"none"``.
+        normalization: ``"m2"``, ``"weight"``, ``"none"``, or ``"class"``, which cannot collapse.
         laplacian: ``"combinatorial"`` or ``"sym"``.
 
     Returns:

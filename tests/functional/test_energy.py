@@ -5,7 +5,7 @@ import torch
 from torch.autograd import gradcheck, gradgradcheck
 
 from pyg_augprop import UndirectedGraph, dirichlet_energy, gaussian_weights, laplacian_penalty
-from tests.graphs import dense_laplacian, path, random_graph
+from tests.graphs import dense_laplacian, dense_weights, path, random_graph, undirected
 
 
 def test_self_loops_cost_nothing():
@@ -31,13 +31,14 @@ def test_matches_the_dense_oracle_on_a_directed_graph(device, as_adjacency, dtyp
 
 
 @pytest.mark.parametrize("laplacian", ["combinatorial", "sym"])
-def test_first_and_second_derivatives(device, laplacian):
+@pytest.mark.parametrize("normalization", ["weight", "class"])
+def test_first_and_second_derivatives(device, normalization, laplacian):
     edge_index = torch.randint(6, (2, 20))
     inputs = [torch.rand(shape, dtype=torch.float64, requires_grad=True) for shape in [(6, 2), 20]]
 
     def penalty(prob, weight):
         return laplacian_penalty(
-            prob, edge_index, weight, normalization="weight", laplacian=laplacian
+            prob, edge_index, weight, normalization=normalization, laplacian=laplacian
         )
 
     assert gradcheck(penalty, inputs, nondet_tol=1e-12)
@@ -66,12 +67,13 @@ def test_no_edges(size):
     assert laplacian_penalty(torch.rand(size, 2), empty, normalization="weight") == 0
 
 
-def test_compiles_without_a_graph_break():
+@pytest.mark.parametrize("normalization", ["weight", "class"])
+def test_compiles_without_a_graph_break(normalization):
     edge_index, weight = random_graph(12)
     logits = torch.randn(12, 3, dtype=torch.float64, requires_grad=True)
 
     def loss(logits, weight):
-        return laplacian_penalty(logits.softmax(1), edge_index, weight, normalization="weight")
+        return laplacian_penalty(logits.softmax(1), edge_index, weight, normalization=normalization)
 
     inputs = (logits, weight.requires_grad_())
     compiled = torch.compile(loss, fullgraph=True, backend="aot_eager")
@@ -105,3 +107,51 @@ def test_takes_a_checked_graph(device):
     for args in [(f, graph, weight), (f[1:], graph)]:
         with pytest.raises(ValueError, match="its own weights, and needs 9 rows"):
             laplacian_penalty(*args)
+
+
+by_class = partial(laplacian_penalty, normalization="class")
+
+
+def dense_by_class(prob, edge_index, weight, laplacian="combinatorial"):
+    matrix = dense_weights(edge_index, weight, len(prob))
+    degree = matrix.sum(dim=1, keepdim=True)
+    step = matrix / ((degree * degree.T).sqrt() if laplacian == "sym" else degree)
+    return ((prob * (1 - step @ prob)).sum(0) / (prob * (1 - prob.mean(0))).sum(0)).mean()
+
+
+@pytest.mark.parametrize("laplacian", ["combinatorial", "sym"])
+@pytest.mark.parametrize("scale", [1e-20, 1.0, 1e20])
+def test_the_class_form_matches_its_oracle_and_skips_isolated_nodes(device, laplacian, scale):
+    (edge_index, weight), prob = random_graph(20), torch.randn(23, 4).softmax(dim=1)
+    with torch.autocast(device):
+        found = by_class(prob, edge_index, weight.float() * scale, laplacian=laplacian)
+    expected = dense_by_class(prob[:20].double(), edge_index, weight, laplacian)
+    torch.testing.assert_close(found, expected.float())
+
+
+def test_the_class_form_under_torch_func():
+    (edge_index, weight), prob = random_graph(6), torch.rand(6, 2, dtype=torch.float64)
+    found, expected = (
+        torch.func.hessian(form, argnums=(0, 2))(prob, edge_index, weight)
+        for form in (by_class, dense_by_class)
+    )
+    torch.testing.assert_close(found, expected, atol=1e-6, rtol=1e-5)
+
+
+@pytest.mark.parametrize("logits", [[0.0, 0, 0], [3, 1, 0], [20, 0, 0], [200, 0, 0]])
+def test_no_constant_prediction_beats_chance(logits):
+    prob = torch.tensor([logits] * 30).float().softmax(dim=1).requires_grad_()
+    penalty = by_class(prob, *random_graph(30, dtype=torch.float32))
+    assert penalty.item() == pytest.approx(1, abs=1e-4)
+    assert torch.autograd.grad(penalty, prob)[0].isfinite().all()
+
+
+def test_separate_classes_cost_nothing_at_any_sizes():
+    edge_index = torch.cat([path(98), undirected((98, 99))], dim=1)
+    assert by_class(torch.eye(2)[(torch.arange(100) >= 98).long()], edge_index) < 1e-5
+    assert by_class(torch.eye(2), path(1)) == by_class(torch.ones(0, 2), path(1)) == 1
+
+
+def test_the_class_form_refuses_logits():
+    with pytest.raises(ValueError, match="Apply a softmax"):
+        by_class(torch.randn(5, 3), path(5))
