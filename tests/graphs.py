@@ -39,6 +39,11 @@ def dense_harmonic(labels, edge_index, mask, weight):
     return system.inverse() @ (labels.double() * fixed)
 
 
+def dense_by_entry(values, edge_index, mask, weight):
+    columns = zip(values.split(1, dim=1), mask.T, strict=True)
+    return torch.cat([dense_harmonic(y, edge_index, known, weight) for y, known in columns], dim=1)
+
+
 def dense_spreading(labels, edge_index, mask, weight, alpha=0.9):
     matrix = dense_weights(edge_index, weight, len(labels))
     scale = matrix.sum(dim=1).rsqrt()

@@ -44,6 +44,9 @@ def _penalty(data: Data, classes: int) -> Race:
         "ours, first call on a graph": lambda: laplacian_penalty(
             prob, edge_index.view(2, -1), weight
         ).backward(),
+        'ours, normalization="class"': lambda: laplacian_penalty(
+            prob, edge_index, weight, normalization="class"
+        ).backward(),
         "gather and scatter": gather,
     }
     return Race(f"penalty and gradient, {len(prob):,} nodes, {len(weight):,} edges", contestants)

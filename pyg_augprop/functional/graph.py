@@ -95,7 +95,10 @@ class UndirectedGraph:
         return f"{type(self).__name__}(num_nodes={self.num_nodes}, num_edges={len(self.row)})"
 
     def reached_from(self, mask: Tensor) -> Tensor:
-        """Marks the nodes whose component holds a marked node."""
+        """Marks the nodes whose component holds a marked node, in each column of a matrix."""
+        if mask.dim() == 2:
+            marks = torch.zeros_like(mask, dtype=torch.int32)
+            return (marks.index_add_(0, self.component, mask.int()) > 0)[self.component]
         return torch.zeros_like(mask).index_fill(0, self.component[mask], True)[self.component]
 
 

@@ -8,6 +8,7 @@ from pyg_augprop.functional.checks import check_finite
 from pyg_augprop.functional.transformable import transformable
 
 _SOLVER_ERROR = 0.05  # The share of the largest score by which a loose solve may fall below zero.
+_SHARE_ERROR = 0.01  # How far bfloat16 may leave a sum of probabilities from 1.
 
 
 def labelled_mask(y: Tensor, mask: Tensor | None) -> Tensor:
@@ -17,9 +18,14 @@ def labelled_mask(y: Tensor, mask: Tensor | None) -> Tensor:
     mask = torch.as_tensor(mask, device=y.device)
     if mask.dtype == torch.bool:
         if mask.shape != y.shape[:1]:
-            raise ValueError(f"mask must have shape [{len(y)}] (got {list(mask.shape)})")
+            raise ValueError(
+                f"mask must have shape [{len(y)}] (got {list(mask.shape)}). Only "
+                "HarmonicPropagation takes one for each entry, with the shape of a matrix y."
+            )
         return mask
-    if mask.numel() and (mask.is_floating_point() or mask.max() >= len(y) or mask.min() < -len(y)):
+    if mask.numel() and (
+        mask.is_floating_point() or mask.dim() > 1 or mask.max() >= len(y) or mask.min() < -len(y)
+    ):
         raise ValueError(f"mask must be boolean, or hold integer node ids below {len(y)}")
     return torch.zeros(len(y), dtype=torch.bool, device=y.device).index_fill(0, mask.long(), True)
 
@@ -33,7 +39,7 @@ def label_matrix(
     if y.dim() != (2 if y.is_floating_point() else 1):
         raise ValueError(
             "y must be integer class ids of shape [N], or a float matrix of shape [N, C] "
-            f"(got {y.dtype} of shape {list(y.shape)})"
+            f"(got {y.dtype} of shape {list(y.shape)}). For other values, use HarmonicPropagation."
         )
     mask = labelled_mask(y, mask)
     if y.is_floating_point():
@@ -52,6 +58,51 @@ def label_matrix(
     matrix = torch.zeros(len(y), num_classes or seen, dtype=dtype, device=y.device)
     matrix[nodes, ids] = 1
     return matrix, mask
+
+
+def holds_values(y: Tensor) -> bool:
+    """Tells real values and multi-label rows from class ids."""
+    return y.is_floating_point() or (y.dim() == 2 and y.size(1) > 1)
+
+
+def value_matrix(y: Tensor, mask: Tensor | None, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    """Returns ``[N, D]`` values that are zero where unknown, and an ``[N]`` or ``[N, D]`` mask.
+
+    Without a mask, NaNs are unknown; in a matrix that has none, zero rows are.
+    """
+    if y.dim() not in (1, 2):
+        raise ValueError(f"y must have shape [N] or [N, D] (got {list(y.shape)})")
+    if mask is None and y.isnan().any():
+        mask = ~y.isnan()
+    elif mask is None and y.dim() == 1:
+        raise ValueError(
+            "A float y of shape [N] holds real values, and needs a mask or NaN for the unknown "
+            "ones. For class ids, pass y.long()."
+        )
+    elif not (isinstance(mask, Tensor) and mask.dtype == torch.bool and mask.shape == y.shape):
+        mask = labelled_mask(y, mask)
+    mask = mask.to(y.device)
+    matrix = torch.where(as_columns(mask), as_columns(y).to(dtype), 0)
+    check_finite(matrix, "y, inside the mask,")
+    if not y.is_floating_point() and not is_binary(matrix):
+        raise ValueError(
+            "An integer matrix y holds multi-label rows, of 0 and 1 inside the mask. "
+            "For other values, pass y.float()."
+        )
+    return matrix, mask
+
+
+def as_columns(x: Tensor) -> Tensor:
+    return x.unsqueeze(1) if x.dim() == 1 else x
+
+
+def is_binary(values: Tensor) -> bool:
+    return bool(((values == 0) | (values == 1)).all())
+
+
+def are_class_shares(values: Tensor) -> bool:
+    """Tells whether each row could be probabilities of classes that exclude each other."""
+    return bool((values >= -_SHARE_ERROR).all() and (values.sum(dim=1) <= 1 + _SHARE_ERROR).all())
 
 
 def normalize_rows(score: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -50,10 +50,11 @@ class LaplacianSystem:
 
     A small residual does not prove a small error: a cluster that hangs on weak edges has almost
     none at any constant value. So one more column is solved, whose answer is known to be 1.
+    Where each column has free nodes of its own, each has such a check, and none is factorised.
 
     Args:
         graph: The graph. Each component with a free node needs a fixed node or a shift.
-        free: Which nodes are unknown.
+        free: Which nodes are unknown, ``[N]``, or which entries, ``[N, C]``.
         shift: A differentiable ``[N, 1]`` addition to the diagonal.
         multiply: Computes ``matrix @ x`` for a CSR matrix.
         tol: The largest residual of a node, over its degree and its column's largest value.
@@ -71,8 +72,12 @@ class LaplacianSystem:
         max_iter: int | None,
         direct: bool,
     ) -> None:
-        self.graph, self.free, self.shift = graph, free.unsqueeze(1), shift
-        self.multiply, self.tol, self.direct = multiply, tol, direct
+        free = free.unsqueeze(1) if free.dim() == 1 else free
+        by_entry = free.size(1) > 1 and bool((free != free[:, :1]).any())
+        self.graph, self.free, self.shift = graph, free if by_entry else free[:, :1], shift
+        self.multiply, self.tol, self.direct = multiply, tol, direct and not by_entry
+        self._open = self.free.any(dim=1, keepdim=True)
+        self._entries = free.repeat(1, 2) if by_entry else None  # The columns, then their checks.
         self.max_iter = 1000 + 10 * graph.num_nodes if max_iter is None else max_iter
 
     def solve(self, boundary: Tensor | None, source: Tensor | None) -> tuple[Tensor, SolveStats]:
@@ -88,19 +93,25 @@ class LaplacianSystem:
     @cached_property
     def _sums(self) -> tuple[Tensor, Tensor]:
         """The diagonal, and the part of it that ties a node to something known."""
-        sums = self.neighbour_sum(torch.cat([self.free, ~self.free], dim=1).double())
+        sums = self.neighbour_sum(torch.cat([self.free[:, :1], ~self.free], dim=1).double())
         tie = sums[:, 1:] if self.shift is None else sums[:, 1:] + self.shift.detach()
-        return torch.where(self.free, sums[:, :1] + tie, 1), tie
+        return torch.where(self._open, sums[:, :1] + tie[:, :1], 1), tie
 
     @cached_property
     def _scale(self) -> Tensor:
-        return self._sums[0].rsqrt() * self.free
+        return self._sums[0].rsqrt() * self._open
 
     @cached_property
     def _matrix(self) -> Tensor:
         graph, scale = self.graph, self._scale.squeeze(1)
         values = scale.index_select(0, graph.row).mul_(graph.adjacency.values())
         return with_values(graph.adjacency, values.mul_(scale.index_select(0, graph.col)))
+
+    def _restrict_(self, x: Tensor) -> Tensor:
+        """Zeroes the fixed entries of nodes that are free in another column."""
+        if self._entries is not None:
+            x[:, : self._entries.size(1)].mul_(self._entries)
+        return x
 
     @cached_property
     def _bandwidth(self) -> int:
@@ -128,9 +139,10 @@ class LaplacianSystem:
             return torch.zeros_like(rhs), stats
         diagonal, tie = self._sums
         # Scaled so that the largest entry is 1, whatever the scale of the weights.
-        root = (diagonal / diagonal[self.free].max()).sqrt() * self.free
-        inverse_root = torch.where(self.free, 1 / root, 0)
-        average = torch.cat([rhs, tie], dim=1).mul_(self.free / diagonal)
+        root = (diagonal / diagonal[self._open].max()).sqrt() * self._open
+        inverse_root = torch.where(self._open, 1 / root, 0)
+        average = self._restrict_(torch.cat([rhs, tie], dim=1).mul_(self._open / diagonal))
+        width, known = rhs.size(1), root * self.free
         scratch = torch.empty_like(average)
 
         def peak(values: Tensor) -> Tensor:
@@ -138,7 +150,7 @@ class LaplacianSystem:
 
         size = reduce_rows(torch.amax, torch.abs(average, out=scratch))
         size = size.masked_fill(size == 0, 1)
-        size[-1] = 1
+        size[width:] = 1
         b = average.mul_(root).div_(size)
 
         x, residual = torch.zeros_like(b), b
@@ -149,17 +161,19 @@ class LaplacianSystem:
             else:
                 single = attempt == 0 and self.tol >= 1e-6
                 budget = min(budget, _FIRST_PASS_STEPS) if attempt == 0 else budget
-                step, used = self._iterate(residual, root - x[:, -1:], inverse_root, single, budget)
+                step, used = self._iterate(
+                    residual, known - x[:, width:], inverse_root, single, budget
+                )
             x += scratch.copy_(step)
-            residual = self.multiply(self._matrix, x).sub_(x).add_(b)
+            residual = self._restrict_(self.multiply(self._matrix, x)).sub_(x).add_(b)
             stats.iterations += used
             stats.residual = float((peak(residual) / peak(x).clamp(min=1)).max())
-            error = float(((root - x[:, -1:]) * inverse_root).abs().max())
+            error = float(((known - x[:, width:]) * inverse_root).abs().max())
             # Rounding limits the error on ill-conditioned graphs: aim high, but accept less.
             stats.converged = stats.residual <= self.tol and error <= self.tol**0.5 / 3
             if stats.iterations >= self.max_iter or (stats.converged and error <= 10 * self.tol):
                 break
-        return (x[:, :-1] * inverse_root).mul_(size[:-1]), stats
+        return (x[:, :width] * inverse_root).mul_(size[:width]), stats
 
     def _iterate(
         self, b: Tensor, known: Tensor, inverse_root: Tensor, single: bool, max_iter: int
@@ -174,10 +188,13 @@ class LaplacianSystem:
             if largest > self.tol / 2:
                 return False
             return largest < self.tol * 1e-3 or bool(
-                ((known - x[:, -1:]) * inverse_root).abs_().max() <= 5 * self.tol
+                ((known - x[:, -known.size(1) :]) * inverse_root).abs_().max() <= 5 * self.tol
             )
 
-        x, steps = conjugate_gradients(partial(self.multiply, matrix), b, is_done, max_iter)
+        def multiply(x: Tensor) -> Tensor:
+            return self._restrict_(self.multiply(matrix, x))
+
+        x, steps = conjugate_gradients(multiply, b, is_done, max_iter)
         return x.nan_to_num_(0, 0, 0), steps
 
 

@@ -4,10 +4,23 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch_geometric.typing import OptTensor
 from torch_geometric.utils import scatter
 
-from pyg_augprop.functional.checks import check_class_columns, check_positive
-from pyg_augprop.functional.labels import normalize_class_mass
+from pyg_augprop.functional.checks import (
+    check_class_columns,
+    check_finite,
+    check_positive,
+    check_probabilities,
+)
+from pyg_augprop.functional.labels import (
+    are_class_shares,
+    as_columns,
+    holds_values,
+    is_binary,
+    normalize_class_mass,
+    value_matrix,
+)
 from pyg_augprop.functional.solver import SolveStats
 from pyg_augprop.nn.propagation import Problem, Propagation
 
@@ -23,6 +36,10 @@ class HarmonicPropagation(Propagation):
     With a ``prediction`` :math:`P`, they solve
     :math:`(L + \mu D)_{UU} F_U = W_{UB} Y_B + \mu (DP)_U`.
 
+    Besides classes, ``y`` may hold real values, of shape ``[N]`` or ``[N, D]``, or multi-label
+    rows of 0 and 1. A ``mask`` of its shape marks the known entries; without a mask, NaN marks
+    the others. ``class_mass`` is for classes only.
+
     Args:
         unanchored: ``"raise"`` or ``"abstain"``.
         class_mass: Rescales the unlabelled nodes' columns to the class prior, and their rows to 1.
@@ -33,7 +50,8 @@ class HarmonicPropagation(Propagation):
         **kwargs: The solver settings of :class:`Propagation`.
 
     Returns:
-        Calling it returns ``[N, C]`` probabilities. See :meth:`solve` for the arguments.
+        Calling it returns ``[N, C]`` probabilities, or values in the shape of ``y``. See
+        :meth:`solve` for the arguments.
 
     Example:
         >>> import torch
@@ -41,6 +59,8 @@ class HarmonicPropagation(Propagation):
         >>> edge_index = torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
         >>> HarmonicPropagation()(torch.tensor([0, -1, 1]), edge_index)[1]
         tensor([0.5000, 0.5000])
+        >>> HarmonicPropagation()(torch.tensor([10.0, torch.nan, 20.0]), edge_index)
+        tensor([10., 15., 20.])
     """
 
     def __init__(
@@ -60,14 +80,47 @@ class HarmonicPropagation(Propagation):
         if self.class_prior is not None:
             check_positive(**{f"class_prior[{c}]": p for c, p in enumerate(self.class_prior)})
 
+    def _read(
+        self, y: Tensor, mask: OptTensor, prediction: OptTensor
+    ) -> tuple[Tensor, Tensor, OptTensor]:
+        if not holds_values(y):
+            return super()._read(y, mask, prediction)
+        values, mask = value_matrix(y, mask, torch.float64)
+        if self.num_classes is not None and y.shape[1:] != (self.num_classes,):
+            raise ValueError(
+                f"num_classes is {self.num_classes}, but y holds values of shape {list(y.shape)}"
+            )
+        if self.class_mass and not (y.dim() > mask.dim() and are_class_shares(values)):
+            raise ValueError(
+                "class_mass and class_prior need class ids, or whole rows of non-negative class "
+                "shares that sum to at most 1. Leave them out for real values and multi-label rows."
+            )
+        if prediction is None:
+            return values, mask, None
+
+        if prediction.shape != y.shape:
+            raise ValueError(
+                f"prediction must have shape {list(y.shape)} (got {list(prediction.shape)})"
+            )
+        prediction = torch.where(as_columns(mask), 0, as_columns(prediction).double())
+        classes = is_binary(values) or (values.size(1) > 1 and are_class_shares(values))
+        (check_probabilities if classes else check_finite)(prediction, "prediction")
+        return values, mask, prediction
+
     def _propagate_labels(self, problem: Problem) -> tuple[Tensor, SolveStats]:
         free = problem.anchored & ~problem.mask
+        known, offset = as_columns(problem.mask), _offset(problem)
         shift = source = None
         if problem.prediction is not None:
             shift = self.trust * problem.graph.degree
-            source = shift * problem.prediction
-        value, stats = self._system(problem, free, shift).solve(problem.labels, source)
-        if (problem.labels >= 0).all() and (source is None or (source >= 0).all()):
+            source = shift * (problem.prediction if offset is None else problem.prediction - offset)
+        boundary = problem.labels if offset is None else (problem.labels - offset) * known
+        value, stats = self._system(problem, free, shift).solve(boundary, source)
+        if offset is not None:
+            value = torch.where(as_columns(free), value + offset, problem.labels)
+        if (problem.labels >= 0).all() and (
+            problem.prediction is None or (problem.prediction >= 0).all()
+        ):
             # The exact solution is non-negative, so this removes error and no gradient.
             value = value - value.detach().clamp(max=0)
         if self.class_mass:
@@ -102,3 +155,20 @@ class HarmonicPropagation(Propagation):
     def _settings(self) -> dict[str, Any]:
         names = ("class_mass", "class_prior", "trust")
         return super()._settings() | {name: getattr(self, name) for name in names}
+
+
+def _offset(problem: Problem) -> OptTensor:
+    """Returns each column's known value nearest to zero, unless they span zero in all columns.
+
+    The solver's error grows with the values' size, which would swamp 290 ± 0.001.
+    """
+    values, mask = problem.labels.detach(), problem.mask
+    if not mask.any():
+        return None
+    if mask.dim() == 1:
+        lowest, highest = values[mask].aminmax(dim=0)
+    else:
+        lowest = values.masked_fill(~mask, torch.inf).amin(dim=0).nan_to_num(posinf=0)
+        highest = values.masked_fill(~mask, -torch.inf).amax(dim=0).nan_to_num(neginf=0)
+    offset = lowest.clamp(min=0) + highest.clamp(max=0)
+    return offset if offset.any() else None

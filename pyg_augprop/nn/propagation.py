@@ -14,7 +14,7 @@ from pyg_augprop.functional.checks import (
     working_dtype,
 )
 from pyg_augprop.functional.graph import UndirectedGraph
-from pyg_augprop.functional.labels import label_matrix, labelled_mask
+from pyg_augprop.functional.labels import as_columns, label_matrix, labelled_mask
 from pyg_augprop.functional.solver import LaplacianSystem, SolveStats
 from pyg_augprop.functional.transformable import transformable
 from pyg_augprop.nn.sparse_sum import SparseSum
@@ -29,9 +29,10 @@ class Solution:
     """What a propagation layer found.
 
     Attributes:
-        value: ``[N, C]`` scores. Rows that were not solved for are zero.
+        value: ``[N, C]`` scores, or values in the shape of ``y``. What was not solved for is zero.
         status: ``"converged"``, ``"unanchored-component"`` or ``"not-converged"``.
-        anchored: ``[N]`` booleans: whether a node's component holds a label.
+        anchored: ``[N]`` booleans: whether a node's component holds a label. With a mask for
+            each entry, they have its shape.
         residual: The largest relative residual, or infinity if no solve was formed.
         iterations: The number of solver steps.
     """
@@ -45,7 +46,7 @@ class Solution:
 
 @dataclass(frozen=True)
 class Problem:
-    """A layer's checked input, in float64. ``prediction`` is zero on labelled nodes."""
+    """A layer's checked input, in float64. ``prediction`` is zero where ``mask`` is set."""
 
     graph: UndirectedGraph
     labels: Tensor
@@ -111,7 +112,8 @@ class Propagation(SparseSum):
         """Propagates labels, and reports how it went.
 
         Args:
-            y: Class ids ``[N]``, or a float matrix ``[N, C]``.
+            y: Class ids ``[N]``, or a float matrix ``[N, C]``. :class:`HarmonicPropagation`
+                takes other values too.
             edge_index: A graph with each edge in both directions. An :class:`UndirectedGraph`
                 spares repeated solves its checks.
             mask: The labelled nodes, as booleans or indices. Without it, ids below 0 and
@@ -144,11 +146,12 @@ class Propagation(SparseSum):
     def _scores(self, *args: Any) -> Tensor:
         value, status, anchored, residual, iterations = self._solve(*args)
         if status == "unanchored-component":
-            nodes = (~anchored).nonzero().squeeze(1)
+            nodes = as_columns(~anchored).any(dim=1).nonzero().squeeze(1)
+            column = "" if anchored.dim() == 1 else f" in column {int((~anchored).nonzero()[0, 1])}"
             raise UnanchoredComponentError(
                 f"unanchored-component: {len(nodes)} nodes, such as {nodes[:5].tolist()}, are in "
-                "components with no labelled node. Label one in each, add edges, or pass "
-                "unanchored='abstain'."
+                f"components with no labelled node{column}. Label one in each, add edges, or "
+                "pass unanchored='abstain'."
             )
         SolveStats(status == "converged", residual, iterations).raise_unless_converged("the solve")
         return value
@@ -172,26 +175,25 @@ class Propagation(SparseSum):
             else:
                 graph = UndirectedGraph(edges, edge_weight, len(y))
             dtype = working_dtype(y, graph.edge_weight, prediction)
-            if prediction is None:
-                labels, mask = label_matrix(y, mask, torch.float64, self.num_classes)
-                anchored = graph.reached_from(mask)
-            else:
-                labels, mask, prediction = self._with_prediction(y, mask, prediction)
-                anchored = torch.ones_like(mask)
+            labels, mask, prediction = self._read(y, mask, prediction)
+            anchored = graph.reached_from(mask) if prediction is None else torch.ones_like(mask)
+            shape = y.shape if y.is_floating_point() else labels.shape
             if self.unanchored == "raise" and not anchored.all():
-                return labels.to(dtype), "unanchored-component", anchored, torch.inf, 0
+                return labels.to(dtype).view(shape), "unanchored-component", anchored, torch.inf, 0
 
             tol = self.tol or (1e-10 if dtype == torch.float64 else 1e-5)
             value, stats = self._propagate_labels(
                 Problem(graph, labels, mask, anchored, prediction, batch, tol)
             )
         status = "converged" if stats.converged else "not-converged"
-        return value.to(dtype), status, anchored, stats.residual, stats.iterations
+        return value.to(dtype).view(shape), status, anchored, stats.residual, stats.iterations
 
-    def _with_prediction(
-        self, y: Tensor, mask: OptTensor, prediction: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    def _read(
+        self, y: Tensor, mask: OptTensor, prediction: OptTensor
+    ) -> tuple[Tensor, Tensor, OptTensor]:
         """Returns the labels, the mask and the checked prediction."""
+        if prediction is None:
+            return *label_matrix(y, mask, torch.float64, self.num_classes), None
         # One column is sound beside values or no labels, but class ids need one each.
         if prediction.dim() != 2 or (
             not y.is_floating_point() and labelled_mask(y.flatten(), mask).any()

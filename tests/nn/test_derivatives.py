@@ -48,11 +48,20 @@ def dense_refined(prob, edge_index, mask, weight):
     return system.inverse() @ torch.where(fixed, prob.flip(0), pull @ prob)
 
 
+def halved(layer):
+    return lambda prob, *args: layer(prob / 2, *args)
+
+
+def by_entry(layer):
+    return lambda y, edges, mask, weight: layer(y, edges, torch.stack([mask, ~mask], 1), weight)
+
+
 LAYERS = {
     "penalty": (penalty, dense_penalty),
     "sym penalty": (partial(penalty, laplacian="sym"), partial(dense_penalty, sym=True)),
     "harmonic": (HarmonicPropagation(), graphs.dense_harmonic),
-    "class mass": (HarmonicPropagation(class_mass=True), graphs.dense_class_mass),
+    "class mass": (halved(HarmonicPropagation(class_mass=True)), halved(graphs.dense_class_mass)),
+    "by entry": (by_entry(HarmonicPropagation()), by_entry(graphs.dense_by_entry)),
     "refined": (refined, dense_refined),
     "poisson": (PoissonPropagation(), graphs.dense_poisson),
     "spreading": (SpreadingPropagation(direct=False), graphs.dense_spreading),

@@ -44,7 +44,7 @@ def layer_and_oracle(request):
 
 def problem():
     edge_index, weight = graphs.random_graph(12)
-    return torch.rand(12, 3, dtype=torch.float64), edge_index, torch.arange(12) % 3 == 0, weight
+    return torch.rand(12, 3, dtype=torch.float64) / 3, edge_index, torch.arange(12) % 3 == 0, weight
 
 
 def scores(out):

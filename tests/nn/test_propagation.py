@@ -45,7 +45,10 @@ def labelled_graph(size=12):
 def test_gradients(device, make_layer, direct):
     _, edge_index, mask, weight = labelled_graph(8)
     layer = make_layer(direct=direct, tol=1e-13)
-    inputs = (torch.rand(8, 2, dtype=torch.float64).requires_grad_(), weight.requires_grad_())
+    inputs = (
+        (torch.rand(8, 2, dtype=torch.float64) / 2).requires_grad_(),
+        weight.requires_grad_(),
+    )
     assert gradcheck(lambda y, w: layer(y, edge_index, mask, w), inputs, nondet_tol=1e-10)
 
 
