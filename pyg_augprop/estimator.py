@@ -28,7 +28,7 @@ class AugPropClassifier(ClassifierMixin, BaseEstimator):
 
     Args:
         method: A built-in method's name, or a :class:`Method`.
-        head: For ``"augprop"``: ``"linear"`` or ``"mlp"``.
+        head: For ``"augprop"``: ``"auto"``, ``"linear"`` or ``"mlp"``.
         k: The number of neighbours in the graph.
         class_prior: For ``"augprop"``: the pool's proportions, by class or in the order of
             ``classes_``. By default they are estimated.
@@ -56,7 +56,7 @@ class AugPropClassifier(ClassifierMixin, BaseEstimator):
         self,
         method: str | Method = "augprop",
         *,
-        head: str = "linear",
+        head: str = "auto",
         k: int = 10,
         class_prior: Any = None,
         unlabelled: Any = None,
@@ -145,7 +145,7 @@ class AugPropClassifier(ClassifierMixin, BaseEstimator):
         return y, names
 
     def _method(self) -> Method:
-        settings: dict[str, Any] = {} if self.head == "linear" else {"head": self.head}
+        settings: dict[str, Any] = {} if self.head == "auto" else {"head": self.head}
         if (prior := self.class_prior) is not None:
             if not hasattr(prior, "items") and len(prior) == len(self.classes_):
                 prior = dict(zip(self._names, prior, strict=True))

@@ -10,6 +10,26 @@ from torch import Tensor
 from pyg_augprop.methods import tuning
 
 _FLAT = 1e-12  # Logits that spread less say nothing.
+_ROWS = 500  # Enough for a mean confidence to a point or two.
+_NEWTON_STEPS = 6
+
+
+def factor_for(logits: Tensor, confidence: float) -> Tensor:
+    """Returns the ``[members, 1]`` factors that give ``[N, members, C]`` logits this confidence.
+
+    The confidence is the mean of the rows' largest probabilities.
+    """
+    logits = logits[:: 1 + len(logits) // _ROWS]
+    logits = logits - logits.amax(dim=2, keepdim=True)
+    confidence = max(confidence, tuning.LEAST_LEAD + (1 - tuning.LEAST_LEAD) / logits.size(2))
+    factor = logits.std(dim=2).mean(dim=0).clamp(min=_FLAT).reciprocal().unsqueeze(1) * 2
+    for _ in range(_NEWTON_STEPS):  # On the factor's logarithm, by steps of 1 at most.
+        power = (scaled := logits * factor).exp()
+        top = power.sum(dim=2).reciprocal()
+        slope = -(top.square() * (power * scaled).sum(dim=2)).mean(dim=0)
+        step = (confidence - top.mean(dim=0)) / slope.clamp(min=_FLAT)
+        factor = factor * step.clamp(-1, 1).exp().unsqueeze(1)
+    return factor
 
 
 @dataclass

@@ -65,7 +65,8 @@ def fit_pool(
                 folds = Folds(y, seed, tied, spent)
                 probe = fit_probe(pool, folds, method.loss, method.weight_decay, rescale=False)
             novelty = find_novelty(pool, folds, none, picked, audited, pool.copies(classes))
-        probe = replace(probe, known=(~novelty.unknown).nonzero().squeeze(1).to(pool.device))
+        known = (~novelty.unknown).nonzero().squeeze(1).to(pool.device)
+        probe = replace(probe, known=known, audited=audited)
         baseline = probe.as_fit().closed(book)
         if method.needs_graph and (obstacle := _obstacle(pool, folds)):
             ledger.note(f"{obstacle}, so this is the probe.")

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from pyg_augprop.functional import UndirectedGraph
 from pyg_augprop.functional.checks import check_choice, check_positive
 from pyg_augprop.functional.labels import normalize_rows
-from pyg_augprop.methods import ledger, tuning
+from pyg_augprop.methods import ledger
 from pyg_augprop.methods.folds import Folds
 from pyg_augprop.methods.head import affine_scores
 from pyg_augprop.methods.linear import LOSSES
@@ -121,9 +121,7 @@ def combine(probe: FittedProbe, answers: Sequence[Answer]) -> Fit:
     else:
         target = torch.where(open_rows, by_probe, F.one_hot(prob.argmax(dim=2), shape[1]))
         student = Student(pool.views, probe.known, pool.metric(False), folds.seed)
-        start = prob.new_zeros(len(student.metric.slowness) + 1, *prob.shape[1:])
-        affine = student.learn_linear(start, folds.clamp_(target), tuning.TEACHING_STEPS)
-        affine = student.metric.to_features(affine)
+        affine = student.teach(folds.clamp_(target))
     ledger.record(probe.supervised_loss(affine))
 
     logits = torch.where(open_rows, by_probe, prob).add_(_LEAST_PROBABILITY).log_()

@@ -125,15 +125,35 @@ class Pool:
         views = self.views[:, sample(len(self), tuning.METRIC_SAMPLE, seeded(0), self.device)]
         return learn_metric(views, self._graph_of(views.mean(dim=0)) if learn else None)
 
-    def space(self, num_classes: int, learn: bool = True) -> Space:
+    def space(self, num_classes: int) -> Space:
         """Returns the pool on as many of the metric's axes as these classes need."""
         axes = tuning.GRAPH_AXES_STEP * math.ceil(2 * num_classes / tuning.GRAPH_AXES_STEP)
-        return self._space(max(tuning.GRAPH_AXES, axes), learn)
+        return self._space(max(tuning.GRAPH_AXES, axes))
 
     @_once
-    def _space(self, axes: int, learn: bool) -> Space:
-        points = self.metric(learn).graph_space(self.x, axes)
+    def _space(self, axes: int) -> Space:
+        points = self.metric(True).graph_space(self.x, axes)
         return Space(points, self._graph_of(points))
+
+    def graphs(self, num_classes: int) -> list[UndirectedGraph]:
+        """Returns the metric's graph, and the plain one where learning the metric has built it.
+
+        The metric drops directions that tell some classes apart, above all in text.
+        """
+        learned = self.space(num_classes).graph
+        return [learned, self.graph] if len(self) <= tuning.METRIC_SAMPLE else [learned]
+
+    def joint_graph(self, num_classes: int) -> UndirectedGraph:
+        """Returns the sum of :meth:`graphs`."""
+        return self._joined(*self.graphs(num_classes))
+
+    @_once
+    def _joined(self, first: UndirectedGraph, *others: UndirectedGraph) -> UndirectedGraph:
+        if not others:
+            return first
+        edges = torch.cat([graph.edge_index for graph in (first, *others)], dim=1)
+        weights = torch.cat([graph.edge_weight for graph in (first, *others)])
+        return UndirectedGraph(edges, weights, len(self))
 
     def copies(self, num_classes: int) -> Tensor:
         """Returns ``[N]`` ids that are equal for near-copies."""

@@ -50,12 +50,14 @@ class FittedProbe:
 
     Attributes:
         known: The rows to learn from: all but those that fit no known class.
+        audited: Marks the rows that were asked about at random.
     """
 
     pool: Pool
     folds: Folds
     linear: LinearFit
     known: Tensor
+    audited: Tensor
 
     def as_fit(self) -> Fit:
         return self.fit_of(self.linear.affine, weight_decay=self.linear.decay)
@@ -92,4 +94,5 @@ def fit_probe(
         rival = LinearProblem(other.views_of(folds.rows), folds, loss).fit(decay)
         if rival.loss <= linear.loss + tuning.STANDARDIZING_BONUS:
             pool, linear = other, rival
-    return FittedProbe(pool, folds, linear, torch.arange(len(pool), device=pool.device))
+    rows = torch.arange(len(pool), device=pool.device)
+    return FittedProbe(pool, folds, linear, rows, torch.zeros_like(rows, dtype=torch.bool))

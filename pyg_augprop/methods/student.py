@@ -24,10 +24,15 @@ class Student:
         self.nodes = (starts.unsqueeze(1) + rows).flatten()
         self.views, self.metric, self.generator = views, metric, seeded(seed)
 
-    def learn_linear(self, start: Tensor, target: Tensor, steps: int) -> Tensor:
-        """Moves ``[R + 1, members, C]`` weights towards ``[N, members, C]`` probabilities."""
+    def learn_linear(
+        self, start: Tensor, target: Tensor, steps: int, rate: float, decay: float
+    ) -> Tensor:
+        """Moves ``[R + 1, members, C]`` weights towards ``[N, members, C]`` probabilities.
+
+        A row of ``target`` counts as much as it sums to, and ``decay`` is on the mean loss.
+        """
         affine = start.clone().requires_grad_()
-        stiffness = tuning.STUDENT_DECAY / len(target) / self.metric.prior_scale.view(-1, 1, 1) ** 2
+        stiffness = decay / self.metric.prior_scale.view(-1, 1, 1) ** 2
 
         def logits(x: Tensor) -> Tensor:
             with _rounding(x.device, target[0].numel() >= _WIDE):
@@ -36,12 +41,21 @@ class Student:
         self._descend(
             logits,
             lambda: (stiffness * affine[:-1].square()).sum() / 2,
-            torch.optim.Adam([affine], tuning.STUDENT_RATE, tuning.STUDENT_BETAS, fused=True),
+            torch.optim.Adam([affine], rate, tuning.STUDENT_BETAS, fused=True),
             target,
             steps,
             size=max(tuning.STUDENT_BATCH, tuning.ROWS_A_CLASS * target.size(2)),
         )
         return affine.detach()
+
+    def teach(self, target: Tensor, start: Tensor | None = None) -> Tensor:
+        """Returns ``[D + 1, members, C]`` weights on the features, for targets that are final."""
+        start = self.blank(target) if start is None else start
+        schedule = tuning.TEACHING_STEPS, tuning.TEACHING_RATE, tuning.TEACHING_DECAY / len(target)
+        return self.metric.to_features(self.learn_linear(start, target, *schedule))
+
+    def blank(self, target: Tensor) -> Tensor:
+        return target.new_zeros(len(self.metric.slowness) + 1, *target.shape[1:])
 
     def learn_mlp(self, linear: Tensor, target: Tensor) -> list[Tensor]:
         """Adds a hidden layer to ``[D + 1, C]`` weights. Returns what ``Head.of`` takes."""
@@ -86,7 +100,8 @@ class Student:
         for batch in batches:
             optimizer.zero_grad()
             logits = model(rows.index_select(0, batch))
-            error = class_softmax(logits).sub_(target.index_select(0, batch % len(target)))
+            wanted = target.index_select(0, batch % len(target))
+            error = class_softmax(logits).mul_(wanted.sum(dim=-1, keepdim=True)).sub_(wanted)
             # This has the cross-entropy's gradient, at half the cost.
             ((logits * error).sum() / len(batch) + penalty()).backward()
             optimizer.step()

@@ -62,56 +62,84 @@ APPROXIMATE_ABOVE = 300_000
 SPREADING_ALPHA = 0.99
 #: Scores need not be exact: the solve's tolerance, and the floor under their logarithm.
 SPREADING_TOLERANCE = 1e-3
-#: Spreading is expected to deserve half the say where its cut is this share of chance's.
-CLEAN_CUT = 0.1
+#: Spreading and the probe agree on less of the pool, above chance, than the first number where
+#: classes cut across the graph, and on more than the second where they are its clusters.
+AGREEMENT_RANGE = (0.33, 0.48)
+#: For clusters, spreading's expected say at one label a class, and the power of their count by
+#: which it fades, as the probe catches up.
+SPREADING_SHARE, SPREADING_FADE = 0.8, 0.25
+#: Classes count as half separate where their cut is this share of chance's.
+CLEAN_CUT = 0.05
+#: With no label to hold out, both models get this mean confidence: about what one label earns.
+BLIND_CONFIDENCE = 0.5
+#: A confidence that is set is at least this far from chance to 1, which matters for two classes.
+LEAST_LEAD = 0.2
 
 # The class prior
 
-#: These many rows give proportions to half a point, which is far below the model's own error.
-PRIOR_SAMPLE = 10_000
+#: These many rows give proportions to under a point, which is far below the model's own error.
+PRIOR_SAMPLE = 5000
 #: EM's steps, and the share of equal classes in each, which keeps every class alive.
 EM_STEPS, EM_SMOOTHING = 30, 0.02
+#: Sinkhorn steps that bring a model's classes close to given proportions.
+MATCHING_STEPS = 10
 #: The noise that no number of labels removes, for each unit of error: the model's own bias.
 PRIOR_BIAS = 0.025
-#: The estimate counts only as far as it is further from the guess than this many times its noise.
-PRIOR_MARGIN = 1.3
 #: The guesses to choose among, from equal classes to the labels' proportions.
 PRIOR_GUESSES = 11
+#: The prior is tried at this many places from the guess (0) to EM's estimate (1), and a little
+#: beyond, since a weak model understates a large class.
+SKEW_STEPS, MOST_SKEW = 6, 1.25
+#: Where it lies without evidence, and how much further if classes are not clusters: holding
+#: those to a guess gains nothing.
+USUAL_SKEW, UNCLUSTERED_SKEW = 0.1, 0.2
+#: One label a class puts EM's estimate up to this many nats from equal classes by chance.
+CHANCE_SKEW = 0.25
+#: The nats of held-out evidence that it takes to move all the way, and those for each label: a
+#: model explains held-out labels a little better with its own proportions, even if they are wrong.
+SKEW_DOUBT, SKEW_DOUBT_A_LABEL = 4.0, 0.03
 
 # Self-training
 
 #: The first labels' least share of each target, so that self-training cannot drift.
-LEAST_ANCHOR = 0.15
-#: Multiplies the targets' logits. Without it a head would only learn its own doubts again.
-SHARPENING = 2.5
+LEAST_ANCHOR = 0.1
+#: The targets' least mean confidence. Unsharpened, a head would only learn its own doubts again.
+TARGET_CONFIDENCE = 0.8
+#: A target counts by this power of its confidence, so that the classes' cores draw the borders.
+CONFIDENCE_POWER = 2
 #: Sinkhorn steps towards the prior. A few move examples between overlapping classes and leave
 #: separate ones alone, so a wrong prior costs little where the data is clear.
-BALANCING_STEPS = 2
+BALANCING_STEPS = 5
 #: Smoothing weighs a node's own probabilities and its neighbours' equally. Each step halves
 #: the distance to the harmonic solution, and targets need no more than a few percent.
-SMOOTHING_SHARE, SMOOTHING_STEPS = 0.5, 4
+SMOOTHING_SHARE, SMOOTHING_STEPS = 0.5, 3
 #: Spread over the classes, so that no smoothed probability has a logarithm of minus infinity.
 SMOOTHING_FLOOR = 1e-4
-#: Targets change with every round, so only the last round's head is trained to the end.
-STEPS_A_ROUND, STEPS_OF_LAST_ROUND = 30, 90
+#: Targets change with every round, so no round's head is trained to the end.
+STEPS_A_ROUND = 20
+#: Adam's rate in the first round, which starts from zero, and in the others.
+FIRST_RATE, LATER_RATE = 0.06, 0.012
+#: The decay on the mean loss, times the number of labels: few labels bear only a simple head.
+ROUND_DECAY = 0.003
 
 # Heads that learn the pool's labels
 
-#: Adam on whitened axes takes large steps, and forgets fast because a round is short.
-STUDENT_RATE, STUDENT_BETAS = 0.02, (0.8, 0.99)
-#: The decay on the summed loss. The whole pool has targets, so little is needed.
-STUDENT_DECAY = 0.15
+#: Adam on whitened axes forgets fast, because a round is short.
+STUDENT_BETAS = (0.8, 0.99)
 #: A batch has this many rows, or more if that leaves a class fewer than the second number.
-STUDENT_BATCH, ROWS_A_CLASS = 2048, 4
-#: For a head that starts from zero, with fixed targets.
-TEACHING_STEPS = 200
+STUDENT_BATCH, ROWS_A_CLASS = 1024, 4
+#: For fixed targets: the steps, the rate, and the decay on the summed loss. The whole pool has
+#: targets, so little decay is needed.
+TEACHING_STEPS, TEACHING_RATE, TEACHING_DECAY = 200, 0.02, 0.15
+#: A hidden layer is added if a linear head is expected to lose this much of the pool's accuracy.
+MLP_WORTH = 0.015
 #: The hidden layer's width, and how many of the slowest axes it reads.
 MLP_HIDDEN, MLP_AXES = 512, 256
 #: Its inputs scale as ``slowness ** POWER``: slow axes lead, and the others are still seen.
 MLP_POWER = 0.25
 #: The first matrix starts at unit size and the second at zero, so their rates differ.
 MLP_RATES, MLP_DECAY = (0.1, 0.01), 0.1
-MLP_STEPS, MLP_BATCH = 800, 1024
+MLP_STEPS, MLP_BATCH = 800, 512
 
 # The baselines
 

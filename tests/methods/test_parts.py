@@ -16,9 +16,9 @@ from pyg_augprop import (
 from pyg_augprop.functional.walk import walk
 from pyg_augprop.methods import GraphSettings, Pool, tuning
 from pyg_augprop.methods.augprop import diffusion
-from pyg_augprop.methods.augprop.prior import estimate_prior, likeliest_proportions
-from pyg_augprop.methods.augprop.teacher import Teacher
-from pyg_augprop.methods.calibration import Judge
+from pyg_augprop.methods.augprop.prior import ClassMass, estimate_prior
+from pyg_augprop.methods.augprop.teacher import with_spreading
+from pyg_augprop.methods.calibration import Judge, factor_for
 from pyg_augprop.methods.folds import Folds
 from pyg_augprop.methods.metric import learn_metric
 from tests.clusters import blobs
@@ -51,20 +51,60 @@ def test_the_metric_prefers_a_quiet_column_on_which_views_agree():
     assert slowest.abs().argmax() == 2
 
 
+def mixture(share, count, gap=3.0):
+    """Two normal classes with ``count`` labels each: their true logits for every member."""
+    y = (torch.arange(10_000) >= 10_000 * share).long()
+    x = gap * y + torch.randn(10_000)
+    given = torch.full_like(y, -1)
+    given[:count], given[-count:] = 0, 1
+    folds = Folds(given, 0)
+    logits = -((x[:, None, None] - torch.tensor([0.0, gap])) ** 2) / 2
+    return logits.expand(-1, folds.members, -1), folds
+
+
+def prior_of(logits, folds):
+    audited = torch.zeros(len(folds.rows), dtype=torch.bool)
+    return estimate_prior(ClassMass(logits), folds.held_out_of_pool(logits), folds, audited, 0.1)
+
+
 def test_em_finds_the_proportions_of_a_known_mixture():
-    y = (torch.arange(10_000) % 5 == 0).long()
-    x = 3 * y + torch.randn(10_000)
-    logits = -((x[:, None, None] - torch.tensor([0.0, 3.0])) ** 2) / 2
-    assert likeliest_proportions(logits.softmax(dim=2))[0].tolist() == pytest.approx(
-        [0.8, 0.2], abs=0.015
-    )
-    assert estimate_prior(logits, torch.tensor([500, 500]))[0] == pytest.approx(0.8, abs=0.015)
+    logits, folds = mixture(0.8, 200)
+    assert ClassMass(logits).likeliest()[0].tolist() == pytest.approx([0.8, 0.2], abs=0.015)
+    assert prior_of(logits, folds)[0, 0] == pytest.approx(0.8, abs=0.04)
 
 
-def test_a_prior_that_noise_explains_stays_equal():
-    logits = torch.tensor([[[0.5, 0.0]]] * 51 + [[[0.0, 0.5]]] * 49)
-    assert likeliest_proportions(logits.softmax(dim=2))[0, 0] > 0.52
-    assert estimate_prior(logits, torch.tensor([1, 1])).tolist() == pytest.approx([0.5, 0.5])
+def test_offsets_give_the_classes_the_wanted_mass():
+    logits, prior = torch.randn(300, 2, 4), torch.rand(2, 4).add(0.2).softmax(dim=1)
+    mass = (logits + ClassMass(logits).offsets_to(prior)).softmax(dim=2).mean(dim=0)
+    torch.testing.assert_close(mass, prior, atol=1e-4, rtol=0)
+
+
+def test_held_out_labels_reject_a_skew_that_is_only_the_models_bias():
+    logits, folds = mixture(0.5, 200, gap=1.0)
+    biased = logits + torch.tensor([0.3, 0.0])
+    assert ClassMass(biased).likeliest()[0, 0] > 0.75
+    assert prior_of(biased, folds)[0, 0] < 0.6
+
+
+@pytest.mark.parametrize(("share", "low", "high"), [(0.6, 0.5, 0.52), (0.97, 0.85, 1)])
+def test_one_label_a_class_shows_only_a_gross_skew(share, low, high):
+    assert low < prior_of(*mixture(share, 1))[0, 0] < high
+
+
+@pytest.mark.parametrize("scale", [0.01, 1, 100])
+def test_a_factor_gives_the_wanted_confidence(scale):
+    logits = scale * torch.randn(400, 3, 7)
+    confidence = (logits * factor_for(logits, 0.8)).softmax(dim=2).amax(dim=2).mean(dim=0)
+    assert confidence.tolist() == pytest.approx([0.8] * 3, abs=0.01)
+
+
+def test_spreading_is_not_trusted_where_it_disagrees_with_the_probe():
+    x, given, y = blobs([200] * 2, 1)
+    spreading = diffusion.Diffusion(Pool([x]).graph, Folds(given, 0))
+    agreeing = torch.eye(2)[y].unsqueeze(1)
+    assert with_spreading(agreeing, spreading).clustered == 1
+    noise = diffusion.Diffusion(Pool([torch.randn(400, 20)]).graph, Folds(given, 0))
+    assert with_spreading(agreeing, noise).graph_share < 0.15
 
 
 def test_mixing_recovers_the_true_logits_from_two_halves():
@@ -91,13 +131,13 @@ def test_a_walk_approaches_the_harmonic_solution(device):
 def test_steps_leave_their_inputs_alone():
     x, given, _ = blobs([20] * 3, 3)
     folds, pool = Folds(given, 0), Pool([x])
-    scores, affine = torch.randn(60, folds.members, 3), torch.randn(21, folds.members, 3)
-    before = [tensor.clone() for tensor in (x, scores, affine, pool.views)]
-    diffusion.Diffusion(pool.graph, folds).smooth(scores)
-    Teacher(scores, affine).adapted_to(torch.tensor([0.5, 0.3, 0.2]), torch.arange(50))
+    scores = torch.randn(60, folds.members, 3)
+    before = [tensor.clone() for tensor in (x, scores, pool.views)]
+    diffusion.Diffusion(pool.graph, folds).smooth(scores, 0.5)
+    ClassMass(scores).likeliest()
     pool.space(3)
     fit(x, given)
-    assert all(map(torch.equal, before, (x, scores, affine, pool.views)))
+    assert all(map(torch.equal, before, (x, scores, pool.views)))
 
 
 def test_a_solve_that_stops_short_is_noted(monkeypatch):

@@ -42,9 +42,9 @@ class Diffusion:
                 ledger.note(f"Spreading the labels ended as {solution.status}.")
         return mass.div_(mass.mean(dim=0)).add_(tuning.SPREADING_TOLERANCE).log_()
 
-    def smooth(self, logits: Tensor) -> Tensor:
-        """Returns log probabilities that weigh each node's own against its neighbours'."""
+    def smooth(self, logits: Tensor, share: float) -> Tensor:
+        """Returns log probabilities in which each node's neighbours have this share."""
         prob = self.folds.clamp_(class_softmax(logits)).flatten(1)
-        prob = walk(self.graph, prob, tuning.SMOOTHING_SHARE, tuning.SMOOTHING_STEPS)
+        prob = walk(self.graph, prob, share, tuning.SMOOTHING_STEPS)
         ledger.spend(2 * tuning.SMOOTHING_STEPS * len(self.graph.row) * prob.size(1))
         return prob.add_(tuning.SMOOTHING_FLOOR / logits.size(2)).log_().view(logits.shape)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import torch
 from torch import Tensor
 
 from pyg_augprop.data.class_names import name_of
@@ -12,8 +13,9 @@ from pyg_augprop.functional.narrow import class_softmax
 from pyg_augprop.functional.sampling import sample, seeded
 from pyg_augprop.methods import ledger, tuning
 from pyg_augprop.methods.augprop.diffusion import Diffusion
-from pyg_augprop.methods.augprop.prior import balance, estimate_prior
-from pyg_augprop.methods.augprop.teacher import Teacher, linear_teacher, with_spreading
+from pyg_augprop.methods.augprop.prior import ClassMass, estimate_prior
+from pyg_augprop.methods.augprop.teacher import Teacher, with_spreading
+from pyg_augprop.methods.calibration import factor_for
 from pyg_augprop.methods.head import Head, affine_scores
 from pyg_augprop.methods.method import BatchedMethod
 from pyg_augprop.methods.pool import Pool
@@ -32,7 +34,7 @@ class AugProp(BatchedMethod):
     label, and one beside it for each fold.
 
     Args:
-        head: ``"linear"`` or ``"mlp"``.
+        head: ``"linear"``, ``"mlp"``, or ``"auto"`` for a hidden layer where it adds accuracy.
         class_prior: The pool's proportions, by class name or in the classes' order. By default
             they are estimated.
         rounds: The rounds of self-training.
@@ -44,7 +46,7 @@ class AugProp(BatchedMethod):
         [9.0, 1.0]
     """
 
-    head: str = "linear"
+    head: str = "auto"
     class_prior: Any = None
     rounds: int = 5
     without: list[str] | None = None
@@ -52,7 +54,7 @@ class AugProp(BatchedMethod):
 
     def check(self) -> None:
         super().check()
-        check_choice("method.head", self.head, ("linear", "mlp"))
+        check_choice("method.head", self.head, ("auto", "linear", "mlp"))
         check_positive(**{"method.rounds": self.rounds})
         for part in self.without or ():
             check_choice("method.without", part, PARTS)
@@ -72,50 +74,59 @@ class AugProp(BatchedMethod):
         return replace(self, class_prior=shares)
 
     def graph(self, pool: Pool, num_classes: int) -> UndirectedGraph:
-        return pool.space(num_classes, self._uses("metric")).graph
+        return pool.joint_graph(num_classes) if self._uses("metric") else pool.graph
 
     def cross_fit(self, probe: FittedProbe) -> Fit:
         pool, folds = probe.pool, probe.folds
-        metric = pool.metric(self._uses("metric"))
         diffusion = Diffusion(self.graph(pool, len(folds.counts)), folds)
-        teacher = linear_teacher(probe, metric, self.loss, self.weight_decay)
+        linear = probe.adapted_to(torch.ones_like(folds.counts))
+        if not len(folds.held):
+            linear *= factor_for(affine_scores(pool.x, linear), tuning.BLIND_CONFIDENCE)
+        teacher = Teacher(affine_scores(pool.x, linear))
+        rows = probe.known[sample(len(probe.known), tuning.PRIOR_SAMPLE, seeded(0), pool.device)]
+        probe_mass = mass = ClassMass(teacher.logits[rows])
         if self._uses("spreading"):
-            teacher = with_spreading(teacher, diffusion)
-        prior = self._prior(teacher, probe)
-        teacher = teacher.adapted_to(prior, probe.known)
+            teacher = with_spreading(teacher.logits, diffusion)
+            mass = ClassMass(teacher.logits[rows])
+        prior = self._prior(teacher, mass, probe)
+        teacher.logits += mass.offsets_to(prior)
+        linear[-1] += probe_mass.offsets_to(prior)
+        # The learned metric favours what neighbours share, which only helps classes that do.
+        metric = pool.metric(self._uses("metric") and teacher.clustered > 1 / 2)
         student = Student(pool.views, probe.known, metric, folds.seed)
-        affine, logits = self._self_train(probe, teacher, student, diffusion, prior)
-        chosen = {"class_prior": prior.tolist(), "spreading_share": teacher.graph_share}
+        affine, logits = self._self_train(probe, teacher, student, diffusion, prior, rows)
+        chosen = {"class_prior": prior[0].tolist(), "spreading_share": teacher.graph_share}
         del teacher  # Its scores are large.
 
-        # The head and the pool's labels each lean on the probe as far as the held-out labels ask.
-        judge, fallback = folds.judge(prior), probe.adapted_to(prior)
-        ours, theirs = (folds.held_out_linear(pool.views[0], w) for w in (affine, fallback))
-        head_mix = judge.mix(ours, theirs, expected=0.0)
-        by_probe = affine_scores(pool.x, fallback)
+        by_probe = affine_scores(pool.x, linear)
         ours, theirs = (folds.held_out_of_pool(scores) for scores in (logits, by_probe))
-        prob = class_softmax(judge.mix(ours, theirs, expected=0.0)(logits, by_probe))
+        mix = folds.judge(prior[0]).mix(ours, theirs, expected=0.0)
+        prob = class_softmax(mix(logits, by_probe))
         held_out, pool_prob = folds.held_out_of_pool(prob), prob[:, 0].clone()
+        if mix.share > 1 / 2:
+            ledger.note(f"The graph adds little: the labels are {mix.share:.0%} the probe's.")
+        chosen["probe_share"] = mix.share
 
-        weights = [head_mix(affine[:, 0], fallback[:, 0])]
-        if self.head == "mlp":
-            weights = student.learn_mlp(weights[0], folds.clamp_(prob)[:, 0])
-        if head_mix.share > 1 / 2:
-            ledger.note(f"The graph adds little: the head is {head_mix.share:.0%} the probe.")
-        chosen["probe_share"] = head_mix.share
-        return Fit(Head.of(pool.normalizer, *weights), pool_prob, held_out, prior, chosen)
+        target = folds.clamp_(prob)[:, :1].clone()
+        weights = [student.teach(target, start=affine[:, :1])[:, 0]]
+        lost = _accuracy_lost(affine_scores(pool.x[rows], weights[0]), target[rows, 0])
+        if self.head == "mlp" or (self.head == "auto" and lost > tuning.MLP_WORTH):
+            weights = student.learn_mlp(weights[0], target[:, 0])
+        return Fit(Head.of(pool.normalizer, *weights), pool_prob, held_out, prior[0], chosen)
 
     def _uses(self, part: str) -> bool:
         return part not in (self.without or ())
 
-    def _prior(self, teacher: Teacher, probe: FittedProbe) -> Tensor:
-        prior = probe.folds.counts
-        if self.class_prior is not None:
-            prior = teacher.logits.new_tensor(self.class_prior)
-        elif self._uses("prior"):
-            rows = sample(len(probe.known), tuning.PRIOR_SAMPLE, seeded(0), prior.device)
-            prior = estimate_prior(teacher.logits[probe.known[rows]], prior)
-        return prior / prior.sum()
+    def _prior(self, teacher: Teacher, mass: ClassMass, probe: FittedProbe) -> Tensor:
+        """Returns each member's class proportions."""
+        folds = probe.folds
+        if self.class_prior is None and self._uses("prior"):
+            held_out, audited = folds.held_out_of_pool(teacher.logits), probe.audited[folds.rows]
+            least = tuning.USUAL_SKEW + tuning.UNCLUSTERED_SKEW * (1 - teacher.clustered)
+            return estimate_prior(mass, held_out, folds, audited, least)
+        given = self.class_prior
+        prior = folds.counts if given is None else teacher.logits.new_tensor(given)
+        return (prior / prior.sum()).expand(folds.members, -1)
 
     def _self_train(
         self,
@@ -124,6 +135,7 @@ class AugProp(BatchedMethod):
         student: Student,
         diffusion: Diffusion,
         prior: Tensor,
+        rows: Tensor,
     ) -> tuple[Tensor, Tensor]:
         """Returns the head's weights and the pool's logits.
 
@@ -131,32 +143,47 @@ class AugProp(BatchedMethod):
         and the confident ones are hardened, as in FixMatch (Sohn et al., 2020).
         """
         folds, x, metric = probe.folds, probe.pool.x, student.metric
-        logits, affine = teacher.logits, teacher.affine
+        logits, affine = teacher.logits, student.blank(teacher.logits)
         # The first labels count for more where the graph knows what a linear head cannot express.
-        anchor = tuning.LEAST_ANCHOR + (1 - tuning.LEAST_ANCHOR) * teacher.graph_share**2
-        smooth = diffusion.smooth if self._uses("smoothing") else lambda s: s.log_softmax(dim=2)
+        anchor = max(tuning.LEAST_ANCHOR, teacher.graph_share**2 * teacher.separate**0.5)
+        share = tuning.SMOOTHING_SHARE * teacher.clustered * self._uses("smoothing")
+        usual = float(class_softmax(logits[rows, 0]).amax(dim=1).mean())
+        sharp = max(tuning.TARGET_CONFIDENCE, (1 + usual) / 2)
+        decay = tuning.ROUND_DECAY / len(folds.rows)
 
-        for left in reversed(range(self.rounds if self._uses("self_training") else 0)):
-            target = smooth(logits).lerp_(teacher.logits, anchor).mul_(tuning.SHARPENING)
-            target = balance(target, prior, probe.known, tuning.BALANCING_STEPS)
+        for left in reversed(range(self.rounds if self._uses("self_training") else 1)):
+            target = logits * factor_for(logits[rows], sharp)
+            target += ClassMass(target[rows]).offsets_to(prior, tuning.BALANCING_STEPS)
+            target = folds.clamp_(class_softmax(target))
             if self._uses("pseudo_labels"):
-                _harden_(target, self.gamma)
-            steps = tuning.STEPS_A_ROUND if left else tuning.STEPS_OF_LAST_ROUND
-            affine = student.learn_linear(affine, folds.clamp_(target), steps)
+                _favour_confident_(target, self.gamma)
+            rate = tuning.FIRST_RATE if logits is teacher.logits else tuning.LATER_RATE
+            affine = student.learn_linear(affine, target, tuning.STEPS_A_ROUND, rate, decay)
             weights = metric.to_features(affine)
-            logits = affine_scores(x, weights)
+            logits = diffusion.smooth(affine_scores(x, weights), share)
+            logits.mul_(factor_for(logits[rows], usual))
+            if left:
+                logits.lerp_(teacher.logits, anchor)
             ledger.spend(2 * logits.numel() * x.size(1))
             ledger.record(probe.supervised_loss(weights))
 
-        logits = smooth(logits)
         ours, first = (folds.held_out_of_pool(scores) for scores in (logits, teacher.logits))
-        mix = folds.judge(prior).mix(ours, first, expected=anchor)
-        return metric.to_features(affine), mix(logits, teacher.logits)
+        mix = folds.judge(prior[0]).mix(ours, first, expected=anchor)
+        return affine, mix(logits, teacher.logits)
 
 
-def _harden_(prob: Tensor, threshold: float) -> None:
-    """Turns the confident rows into pseudo-labels, in place."""
+def _favour_confident_(prob: Tensor, threshold: float) -> None:
+    """Turns the confident rows into pseudo-labels, and lets the doubtful ones count less."""
     rows = prob.view(-1, prob.size(2))
     pseudo = PseudoLabel(threshold).from_probabilities(rows)
     sure = pseudo.assigned.nonzero().squeeze(1)
     rows.index_fill_(0, sure, 0)[sure, pseudo.label[sure]] = 1
+    weight = pseudo.confidence.view(*prob.shape[:2], 1) ** tuning.CONFIDENCE_POWER
+    prob.mul_(weight / weight.mean(dim=0))
+
+
+def _accuracy_lost(logits: Tensor, prob: Tensor) -> float:
+    """Returns how much less often these logits are right than calibrated probabilities expect."""
+    return float(
+        (prob.amax(dim=1) - prob.gather(1, logits.argmax(dim=1, keepdim=True))[:, 0]).mean()
+    )

@@ -3,56 +3,91 @@
 import torch
 from torch import Tensor
 
-from pyg_augprop.functional import normalize_class_mass
+from pyg_augprop.functional.labels import normalize_rows
 from pyg_augprop.functional.narrow import class_softmax
 from pyg_augprop.methods import tuning
+from pyg_augprop.methods.folds import Folds
 
-_LEAST_NOISE = 1e-9  # It is divided by.
+_TINY = 1e-12
 
 
-def estimate_prior(logits: Tensor, counts: Tensor) -> Tensor:
-    """Returns the pool's proportions, from ``[N, members, C]`` logits that assume equal classes.
+class ClassMass:
+    """How much of the pool each class takes, as ``[members, C]`` factors scale its probabilities.
 
-    With few labels the likeliest proportions are mostly noise. So they are moved towards a
-    guess, as far as their noise explains their distance from it. The guess is the power of the
-    labels' proportions, from 0 (equal classes) to 1 (labels in proportion), that fits them best.
+    Args:
+        logits: ``[N, members, C]`` scores of a sample of the pool.
     """
-    prob = logits.softmax(dim=2)
-    roots = likeliest_proportions(prob).sqrt()  # Roots make the classes' noise comparable.
-    estimate, others = roots[0], roots[1:]
 
-    # The noise is taken from the label counts, and from a jackknife over the folds.
-    error = 1 - prob[:, 0].amax(dim=1).mean()
-    noise = error * (estimate.square() / counts).sum()
-    if len(others):
-        jackknife = (tuning.NUM_FOLDS - 1) * (others - estimate).square().sum(dim=1).mean()
-        noise = (noise + jackknife) / 2
-    noise += tuning.PRIOR_BIAS * error + _LEAST_NOISE
+    def __init__(self, logits: Tensor) -> None:
+        self.prob = class_softmax(logits).transpose(0, 1).contiguous().add_(_TINY)
 
+    def __call__(self, factor: Tensor) -> Tensor:
+        row_sums = self.prob @ factor.unsqueeze(2)
+        return factor * (row_sums.reciprocal().mT @ self.prob).squeeze(1) / self.prob.size(1)
+
+    def likeliest(self) -> Tensor:
+        """Returns the proportions by the EM of Saerens et al., "Adjusting the Outputs of a
+        Classifier to New a Priori Probabilities: A Simple Procedure" (2002)."""
+        prior = equal = torch.full_like(self.prob[:, 0], 1 / self.prob.size(2))
+        for _ in range(tuning.EM_STEPS):
+            prior = self(prior).lerp(equal, tuning.EM_SMOOTHING)
+        return prior
+
+    def offsets_to(self, prior: Tensor, steps: int = tuning.MATCHING_STEPS) -> Tensor:
+        """Returns what to add to the logits to move the classes to these proportions (Sinkhorn)."""
+        factor = torch.ones_like(self.prob[:, 0])
+        for _ in range(steps):
+            factor = normalize_rows(factor * prior / self(factor))
+        return factor.log()
+
+
+def estimate_prior(
+    mass: ClassMass, held_out: Tensor, folds: Folds, audited: Tensor, least: float
+) -> Tensor:
+    """Returns each member's ``[members, C]`` proportions, from logits that assume equal classes.
+
+    With few labels the likeliest proportions are mostly noise. So the result lies between them
+    and a guess, and as near to them as held-out labels and audit answers ask.
+
+    Args:
+        mass: The logits of the pool.
+        held_out: Those of the held-out labels.
+        folds: The labels.
+        audited: Marks the labels that were drawn at random.
+        least: How far to go from the guess, from 0 to 1, with no evidence.
+    """
+    estimate = mass.likeliest()
+    guess = _guess(estimate, folds.counts, error=1 - mass.prob[0].amax(dim=1).mean())
+    distance = (estimate[0] * (estimate[0] / guess).log()).sum().clamp(min=_TINY)
+    expected = (1 - (tuning.CHANCE_SKEW / distance) ** 2).clamp(min=least)
+
+    def between(share: Tensor) -> Tensor:
+        return torch.lerp(guess.log(), estimate.log(), share).softmax(dim=1)
+
+    def evidence(prior: Tensor) -> Tensor:
+        # p(class | row) / p(class) is the row's likelihood in its class. Unlike p(class | row),
+        # it does not depend on how many labels the user chose to give each class.
+        offsets, member = mass.offsets_to(prior), folds.member[folds.held]
+        posterior = (held_out + offsets[member]).log_softmax(dim=1)
+        ratio = posterior - mass(offsets.exp())[member].log() * ~audited[folds.held, None]
+        return ratio.gather(1, folds.held_labels.unsqueeze(1)).sum()
+
+    shares = torch.linspace(0, tuning.MOST_SKEW, tuning.SKEW_STEPS, device=estimate.device)
+    if not len(folds.held):
+        return between(expected)
+    belief = torch.stack([evidence(between(share)) for share in shares])
+    doubt = tuning.SKEW_DOUBT + tuning.SKEW_DOUBT_A_LABEL * len(folds.held)
+    return between((belief - doubt * (shares - expected).abs()).softmax(dim=0) @ shares)
+
+
+def _guess(estimate: Tensor, counts: Tensor, error: Tensor) -> Tensor:
+    """Returns the power of the labels' proportions that fits the estimate best.
+
+    A power of 0 gives equal classes, and 1 suits labels that were drawn in proportion.
+    """
+    roots = estimate[0].sqrt()  # Roots make the classes' noise comparable.
+    noise = error * ((estimate[0] / counts).sum() + tuning.PRIOR_BIAS) + _TINY
     powers = torch.linspace(0, 1, tuning.PRIOR_GUESSES, device=counts.device).unsqueeze(1)
-    guesses = (powers * counts.log()).softmax(dim=1).sqrt()
-    fit = -(guesses - estimate).square().sum(dim=1) * len(counts) / (2 * noise)
-    guess = fit.softmax(dim=0) @ guesses
-    explained = tuning.PRIOR_MARGIN * noise / (guess - estimate).square().sum()
-    prior = guess.lerp(estimate, (1 - explained**2).clamp(min=0)).square()
-    return prior / prior.sum()
-
-
-def likeliest_proportions(prob: Tensor) -> Tensor:
-    """Runs, for each member, the EM of Saerens et al., "Adjusting the Outputs of a Classifier to
-    New a Priori Probabilities: A Simple Procedure" (2002)."""
-    likelihood = prob.transpose(0, 1).contiguous()
-    members, count, classes = likelihood.shape
-    prior = equal = likelihood.new_full((members, classes, 1), 1 / classes)
-    for _ in range(tuning.EM_STEPS):
-        mass = prior * (likelihood.mT @ (likelihood @ prior).reciprocal()) / count
-        prior = mass.lerp(equal, tuning.EM_SMOOTHING)
-    return prior.squeeze(2)
-
-
-def balance(logits: Tensor, prior: Tensor, rows: Tensor, steps: int) -> Tensor:
-    """Returns probabilities, with these rows' means nudged to the prior, so no class takes over."""
-    prob = class_softmax(logits)
-    if len(rows) == len(prob):
-        return normalize_class_mass(prob, prior, steps=steps)
-    return prob.index_copy_(0, rows, normalize_class_mass(prob[rows], prior, steps=steps))
+    guesses = (powers * counts.log()).softmax(dim=1)
+    fit = -(guesses.sqrt() - roots).square().sum(dim=1) * len(counts) / (2 * noise)
+    return fit.softmax(dim=0) @ guesses

@@ -1,60 +1,49 @@
-"""First soft labels for the pool, from the given labels alone."""
+"""First soft labels for the pool: the probe's, mixed with label spreading."""
 
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from pyg_augprop.methods import ledger, tuning
+from pyg_augprop.methods import tuning
 from pyg_augprop.methods.augprop.diffusion import Diffusion
-from pyg_augprop.methods.augprop.prior import balance
+from pyg_augprop.methods.calibration import factor_for
 from pyg_augprop.methods.graph import cut_over_chance
-from pyg_augprop.methods.head import affine_scores
-from pyg_augprop.methods.linear import LinearProblem
-from pyg_augprop.methods.metric import Metric
-from pyg_augprop.methods.probe import FittedProbe
-
-_LEAST_PROBABILITY = 1e-8
 
 
 @dataclass
 class Teacher:
-    """A linear model in the learned metric, mixed with label spreading.
+    """Soft labels from the given labels alone.
 
     Attributes:
         logits: Calibrated ``[N, members, C]`` logits, at first for equal classes.
-        affine: The linear model alone, as ``[R + 1, members, C]`` weights on the metric's axes.
-        graph_share: The share of label spreading in the logits.
+        graph_share: The share of label spreading in them.
+        clustered: How far the classes seem to be clusters of the graph, from 0 to 1.
+        separate: How far those clusters lie apart, from 0 to 1.
     """
 
     logits: Tensor
-    affine: Tensor
     graph_share: float = 0.0
-
-    def adapted_to(self, prior: Tensor, known: Tensor) -> "Teacher":
-        """Returns the teacher for a pool whose known rows have these proportions."""
-        prob = balance(self.logits + prior.log(), prior, known, steps=1)
-        affine = torch.cat([self.affine[:-1], self.affine[-1:] + prior.log()])
-        return Teacher(prob.add_(_LEAST_PROBABILITY).log_(), affine, self.graph_share)
+    clustered: float = 1.0
+    separate: float = 0.0
 
 
-def linear_teacher(probe: FittedProbe, metric: Metric, loss: str, decay: float | None) -> Teacher:
-    pool, folds = probe.pool, probe.folds
-    labelled = (pool.views[:, folds.rows] - metric.centre) @ (metric.axes * metric.prior_scale)
-    with ledger.opened() as own:  # The teacher's losses are not the head's.
-        linear = LinearProblem(labelled, folds, loss, balanced=True).fit(decay)
-    ledger.spend(own.flops)
-    affine = linear.affine * folds.judge(torch.ones_like(folds.counts)).sharpness(linear.held_out)
-    affine[:-1] *= metric.prior_scale.view(-1, 1, 1)
-    return Teacher(affine_scores(pool.x, metric.to_features(affine)), affine)
-
-
-def with_spreading(teacher: Teacher, diffusion: Diffusion) -> Teacher:
+def with_spreading(linear: Tensor, diffusion: Diffusion) -> Teacher:
+    """Mixes the probe's logits with spreading's, as far as the graph deserves trust."""
     folds, spread = diffusion.folds, diffusion.spread_labels()
-    # Few labels cannot tell which model is the better. The cut can: spreading deserves trust
-    # where the classes that it finds are clusters of the graph.
-    cut = cut_over_chance(diffusion.graph, spread[:, 0].argmax(dim=1))
-    expected = 1 / (1 + (cut / (tuning.CLEAN_CUT * (1 - 1 / len(folds.counts)))) ** 2)
-    linear, graph = (folds.held_out_of_pool(scores) for scores in (teacher.logits, spread))
-    mix = folds.judge(torch.ones_like(folds.counts)).mix(linear, graph, expected)
-    return Teacher(mix(teacher.logits, spread), teacher.affine, mix.share)
+    # Few labels cannot tell which model is the better. The pool can: classes are clusters if the
+    # two models agree on them, or if hardly an edge joins them.
+    chance, by_graph = 1 / len(folds.counts), spread[:, 0].argmax(dim=1)
+    agreement = float((by_graph == linear[:, 0].argmax(dim=1)).float().mean())
+    low, high = tuning.AGREEMENT_RANGE
+    clustered = min(1, max(0, ((agreement - chance) / (1 - chance) - low) / (high - low)))
+    cut = cut_over_chance(diffusion.graph, by_graph)
+    separate = 1 / (1 + (cut / (tuning.CLEAN_CUT * (1 - chance))) ** 4)
+    usual = tuning.SPREADING_SHARE * (len(folds.rows) * chance) ** -tuning.SPREADING_FADE
+    expected = max(separate, clustered * usual)
+
+    if not len(folds.held):
+        spread *= factor_for(spread[:, :1], tuning.BLIND_CONFIDENCE)
+    held_out = (folds.held_out_of_pool(scores) for scores in (linear, spread))
+    mix = folds.judge(torch.ones_like(folds.counts)).mix(*held_out, expected)
+    return Teacher(mix(linear, spread), mix.share, max(clustered, mix.share), separate)

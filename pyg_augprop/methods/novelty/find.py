@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from pyg_augprop.functional.sampling import sample, seeded
-from pyg_augprop.methods import tuning
 from pyg_augprop.methods.folds import Folds
 from pyg_augprop.methods.head import length_column
 from pyg_augprop.methods.novelty import signs
@@ -27,6 +26,7 @@ _MAD_TO_SD = 1.48
 _NONE_LEAD = 3
 #: A saved model keeps this many rows of the pool, and of the labelled ones: a few MB.
 _ANCHORS, _LABELLED = 4096, 2048
+_SAMPLE = 10_000  # These many rows of the pool give its shares to half a point.
 _ROWS_AT_ONCE = 2048
 _FLAT = 1e-6  # A sign that spreads less says nothing.
 
@@ -60,19 +60,16 @@ def find_novelty(
         audited: Marks the rows that were asked about at random.
         groups: Ids that near-copies share.
     """
-    graph, directions = pool.space(len(folds.counts)).graph, signs.class_directions(pool.x, folds)
-    # The metric drops directions that tell some classes apart, so the plain graph has a say too,
-    # where learning the metric has built it anyway.
-    graphs = [graph, pool.graph] if len(pool) <= tuning.METRIC_SAMPLE else [graph]
+    graphs, directions = pool.graphs(len(folds.counts)), signs.class_directions(pool.x, folds)
     remote = torch.stack([signs.remoteness(each, folds, none) for each in graphs]).mean(dim=0)
     remote, none_lead = remote[:, :-1], remote[:, 0] - remote[:, -1] - math.log(_NONE_LEAD)
     unlike = torch.stack([signs.unlikeness(pool.x, member) for member in directions], dim=1)
-    stray = signs.straying(pool.x, graph)
+    stray = signs.straying(pool.x, graphs[0])
     stray = stray.masked_fill(groups.bincount()[groups] > 1, stray.median())  # A twin is no help.
     both = torch.stack([remote, unlike + stray.unsqueeze(1)], dim=2)
 
     # The pool is seen as the held-out labels are: by members that lack a fold.
-    drawn = sample(len(pool), tuning.PRIOR_SAMPLE, seeded(0), pool.device)
+    drawn = sample(len(pool), _SAMPLE, seeded(0), pool.device)
     unlabelled = drawn[torch.isin(drawn, folds.unlabelled)]
     others = both[unlabelled if len(unlabelled) else drawn, -max(1, folds.members - 1) :]
     others = others.flatten(0, 1).cpu().double()
