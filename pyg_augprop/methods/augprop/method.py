@@ -184,6 +184,5 @@ def _favour_confident_(prob: Tensor, threshold: float) -> None:
 
 def _accuracy_lost(logits: Tensor, prob: Tensor) -> float:
     """Returns how much less often these logits are right than calibrated probabilities expect."""
-    return float(
-        (prob.amax(dim=1) - prob.gather(1, logits.argmax(dim=1, keepdim=True))[:, 0]).mean()
-    )
+    chosen = prob.gather(1, logits.argmax(dim=1, keepdim=True)).squeeze(1)
+    return float((prob.amax(dim=1) - chosen).mean())

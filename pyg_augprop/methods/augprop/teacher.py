@@ -44,6 +44,6 @@ def with_spreading(linear: Tensor, diffusion: Diffusion) -> Teacher:
 
     if not len(folds.held):
         spread *= factor_for(spread[:, :1], tuning.BLIND_CONFIDENCE)
-    held_out = (folds.held_out_of_pool(scores) for scores in (linear, spread))
-    mix = folds.judge(torch.ones_like(folds.counts)).mix(*held_out, expected)
+    first, second = (folds.held_out_of_pool(scores) for scores in (linear, spread))
+    mix = folds.judge(torch.ones_like(folds.counts)).mix(first, second, expected)
     return Teacher(mix(linear, spread), mix.share, max(clustered, mix.share), separate)
