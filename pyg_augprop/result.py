@@ -84,8 +84,8 @@ class Result:
             y, labels.answered(NONE), picked, labels.asked_as(AUDIT), labels.group_ids(), spent
         )
         parts = fit_pool(self.pool, given, self.method.for_classes(classes), self.seed)
-        self._ran, self._scaled, self.folds, self.fitted, self.probe, self.novelty = parts
-        copies = self._scaled.copies(len(classes)).cpu()
+        self._ran, self.scaled, self.folds, self.fitted, self.probe, self.novelty = parts
+        copies = self.scaled.copies(len(classes)).cpu()
         self.trust = Trust(labels, self.folds, self.fitted, self.probe, self.novelty, copies)
         self.notes = self.fitted.notes
         own = ~picked[self.folds.rows[self.folds.held]]  # Picks are hard.
@@ -210,7 +210,7 @@ class Result:
     @cached_property
     def metrics(self) -> dict[str, dict[str, Any]]:
         """The measures of the method and of the probe. ``docs/trainer.md`` defines each."""
-        graph = self._ran.graph(self._scaled, len(self.model.classes))
+        graph = self._ran.graph(self.scaled, len(self.model.classes))
         return measures.of_result(self, graph)
 
     def space(self) -> Tensor:
@@ -227,10 +227,10 @@ class Result:
     def test_copies(self) -> Tensor:
         """Marks the test set's readable rows that have a near-copy in the pool."""
         assert self.examples.test is not None
-        return self._scaled.copies_among(self.examples.test.embeddings()[0])
+        return self.scaled.copies_among(self.examples.test.embeddings()[0])
 
     def _space(self) -> Space:
-        return self._scaled.space(len(self.labels.classes))
+        return self.scaled.space(len(self.labels.classes))
 
     def judged(self, fit: Fit) -> tuple[Tensor, Tensor]:
         """Returns the readable examples' probabilities and statuses. Given labels are kept."""

@@ -38,7 +38,7 @@ class Start(Result):
         pool = self.pool
         shape = (len(pool.raw), len(pool), pool.raw[0].size(1))
         check_job(shape, 1, pool.settings.k, pool.device, pool.is_built)
-        self.notes, self.estimate, self.metrics, self._scaled = [], None, {}, pool
+        self.notes, self.estimate, self.metrics, self.scaled = [], None, {}, pool
 
     @property
     def model(self) -> Classifier:  # type: ignore[override]

@@ -1,17 +1,22 @@
 """Which labels to check, and which examples to ask about."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_augprop.functional import UndirectedGraph, nearest_neighbors
 from pyg_augprop.methods.folds import Folds
+from pyg_augprop.methods.novelty.find import Novelty
 from pyg_augprop.methods.probe import Fit
 
 #: Picks are made among this many rows, whose distances then fit in 150 MB.
 CANDIDATES = 6000
 _CLEAR_LEAD = 3  # The winner must be this many times as probable as the given label.
-_WIDTH = 0.7  # Of the kernel, as a share of the mean squared distance: a pick speaks for many.
-_LEAST_DOUBT = 0.001  # So that sure regions are still covered, once the others are.
+#: Of the kernel, as a share of the squared radius that holds one answer's share of the pool.
+_WIDTH = 0.5
+#: Even a sure row has this doubt, so that a large region where the model is wrong gets a pick.
+_LEAST_DOUBT = 0.1
+_LEAST_SHARE = 10  # Rows. The radius of fewer is that of copies.
 _LEAST_CLUSTER = 3  # Fewer unknown rows are outliers, and no class.
 _ROWS_AT_ONCE = 256
 
@@ -26,6 +31,12 @@ def disputed_labels(folds: Folds, fit: Fit) -> tuple[Tensor, Tensor, Tensor]:
     order = given.argsort(stable=True)
     order = order[(confidence > _CLEAR_LEAD * given)[order]]
     return folds.rows[folds.held[order]], winner[order], confidence[order]
+
+
+def doubts(prob: Tensor, novelty: Novelty) -> Tensor:
+    """Returns how much each row needs an answer: it has a close runner-up, or fits no class."""
+    top = F.pad(prob, (0, 1)).topk(2).values
+    return (1 - top[:, 0] + top[:, 1]).masked_fill(novelty.unknown | novelty.suspect, 1)
 
 
 def unknown_clusters(unknown: Tensor, points: Tensor, graph: UndirectedGraph) -> list[Tensor]:
@@ -47,9 +58,10 @@ def cover(points: Tensor, doubt: Tensor, answered: Tensor, count: int) -> list[i
     """
     if not (count and len(points)):
         return []
-    distance = torch.cdist(points, points)
-    width = _WIDTH * distance[:_ROWS_AT_ONCE].square().mean().clamp(min=torch.finfo().eps)
-    closeness, doubt = distance.square_().div_(-width).exp_(), doubt + _LEAST_DOUBT
+    distance = torch.cdist(points, points).square_()
+    share = min(len(points), max(_LEAST_SHARE, len(points) // (len(answered) + count)))
+    width = _WIDTH * distance[:_ROWS_AT_ONCE].kthvalue(share).values.mean() + torch.finfo().eps
+    closeness, doubt = distance.div_(-width).exp_(), doubt + _LEAST_DOUBT
     covered = torch.zeros(len(points), 1)
     if len(answered):
         nearest = answered[nearest_neighbors(answered, points, 1)[:, 0]]

@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from pyg_augprop.data.labels import AUDIT, CHECKED, NONE, SKIP, Labels
+from pyg_augprop.data.labels import AUDIT, CHECKED, NONE, PICKED, SKIP, Labels
 from pyg_augprop.evaluation import picks
 from pyg_augprop.methods import Pool
 
@@ -31,10 +31,23 @@ def first_table(labels: Labels, pool: Pool, seed: int, count: int) -> pd.DataFra
     """Returns a list like :func:`review_table`'s that covers a pool with no class yet."""
     answered = labels.answered(NONE) | labels.answered(SKIP)
     audit, rest = _split(answered, seed, count)
-    points, rest = pool.space(1).points.cpu(), rest[: picks.CANDIDATES]
-    chosen = picks.cover(points[rest], torch.ones(len(rest)), points[answered], count - len(audit))
+    doubt, wanted = torch.ones(len(pool)), count - len(audit)
+    chosen = _pick(pool.standardized or pool, 1, doubt, rest, answered, wanted)
     row = ("label next", None, None, None, None)
-    return _table(labels, _interleave(audit, dict.fromkeys(rest[chosen].tolist(), row)))
+    return _table(labels, _interleave(audit, dict.fromkeys(chosen, row)))
+
+
+def _pick(
+    pool: Pool, classes: int, doubt: Tensor, rest: Tensor, answered: Tensor, count: int
+) -> list[int]:
+    """Covers the open rows, in the plain and the learned metric side by side."""
+
+    def points(rows: Tensor) -> Tensor:
+        rows = rows.to(pool.device)
+        return torch.cat([pool.x[rows], pool.space(classes).points[rows]], dim=1).cpu()
+
+    rest = rest[~answered[rest]][: picks.CANDIDATES]
+    return rest[picks.cover(points(rest), doubt[rest], points(answered), count)].tolist()
 
 
 def _table(labels: Labels, items: dict[int, tuple[Any, ...]]) -> pd.DataFrame:
@@ -70,12 +83,16 @@ def _interleave(audit: Tensor, chosen: dict[int, tuple[Any, ...]]) -> dict[int, 
 
 def _disputed(result: "Result") -> dict[int, tuple[Any, ...]]:
     classes, y = result.model.labels, result.labels.class_ids()
-    checked = result.labels.asked_as(CHECKED)
+    settled = result.labels.asked_as(CHECKED)
+    # An answer from a list is often its region's only one, and so loses whenever it is held out.
+    # It stands if the head has taken it up.
+    asked = result.labels.asked_as(PICKED) | result.labels.asked_as(AUDIT)
+    settled[asked] |= result.fitted.head(result.pool.raw[0][asked]).argmax(dim=1) == y[asked]
     columns = picks.disputed_labels(result.folds, result.fitted)
     return {
         row: ("disputed", classes[y[row]], classes[winner], share, None)
         for row, winner, share in zip(*(column.tolist() for column in columns), strict=True)
-        if not checked[row]
+        if not settled[row]
     }
 
 
@@ -87,20 +104,16 @@ def _to_label(result: "Result", count: int) -> dict[int, tuple[Any, ...]]:
         return {}
 
     # The picks take no account of the audit rows, which would otherwise lie far from any pick.
-    points, wanted, free = result.space(), count - len(audit), set(rest.tolist())
+    wanted, free = count - len(audit), set(rest.tolist())
     notes = {}
     for cluster in result.new_classes()[: math.ceil(wanted / 2)]:
         if (row := next((row for row in cluster.tolist() if row in free), None)) is not None:
             notes[row], answered[row] = f"possible new class: {len(cluster):,} rows", True
-    rest = rest[~answered[rest]][: picks.CANDIDATES]
-    confidence, label = result.fitted.prob.max(dim=1)
-    doubt = (1 - confidence).masked_fill(result.novelty.unknown, 1)[rest]
-    chosen = [
-        *notes,
-        *rest[picks.cover(points[rest], doubt, points[answered], wanted - len(notes))].tolist(),
-    ]
+    classes, doubt = result.model.labels, picks.doubts(result.fitted.prob, result.novelty)
+    wanted -= len(notes)
+    chosen = [*notes, *_pick(result.scaled, len(classes), doubt, rest, answered, wanted)]
 
-    classes = result.model.labels
+    confidence, label = result.fitted.prob.max(dim=1)
     items = {
         row: ("label next", None, classes[label[row]], float(confidence[row]), notes.get(row))
         for row in chosen

@@ -87,6 +87,8 @@ MATCHING_STEPS = 10
 PRIOR_BIAS = 0.025
 #: The guesses to choose among, from equal classes to the labels' proportions.
 PRIOR_GUESSES = 11
+#: Label counts vary by chance about as much as their mean.
+COUNT_NOISE = 1.0
 #: The prior is tried at this many places from the guess (0) to EM's estimate (1), and a little
 #: beyond, since a weak model understates a large class.
 SKEW_STEPS, MOST_SKEW = 6, 1.25
@@ -132,7 +134,7 @@ STUDENT_BATCH, ROWS_A_CLASS = 1024, 4
 #: targets, so little decay is needed.
 TEACHING_STEPS, TEACHING_RATE, TEACHING_DECAY = 200, 0.02, 0.15
 #: A hidden layer is added if a linear head is expected to lose this much of the pool's accuracy.
-MLP_WORTH = 0.015
+MLP_WORTH = 0.01
 #: The hidden layer's width, and how many of the slowest axes it reads.
 MLP_HIDDEN, MLP_AXES = 512, 256
 #: Its inputs scale as ``slowness ** POWER``: slow axes lead, and the others are still seen.

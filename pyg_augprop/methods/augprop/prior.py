@@ -87,7 +87,10 @@ def _guess(estimate: Tensor, counts: Tensor, error: Tensor) -> Tensor:
     """
     roots = estimate[0].sqrt()  # Roots make the classes' noise comparable.
     noise = error * ((estimate[0] / counts).sum() + tuning.PRIOR_BIAS) + _TINY
+    # Counts that differ no more than a draw from equal classes would are no sign of anything.
+    chance = tuning.COUNT_NOISE * counts.float().mean() / counts.float().var().clamp(min=_TINY)
     powers = torch.linspace(0, 1, tuning.PRIOR_GUESSES, device=counts.device).unsqueeze(1)
+    powers *= (1 - chance).clamp(min=0)
     guesses = (powers * counts.log()).softmax(dim=1)
     fit = -(guesses.sqrt() - roots).square().sum(dim=1) * len(counts) / (2 * noise)
     return fit.softmax(dim=0) @ guesses
