@@ -31,12 +31,15 @@ class EmbeddingCache:
     Args:
         root: The cache of all recipes.
         recipe: Everything but the input that decides an embedding.
+        plain: Another cache, which is given the first view of all that this one stores.
     """
 
-    def __init__(self, root: Path, recipe: dict[str, Any]) -> None:
+    def __init__(
+        self, root: Path, recipe: dict[str, Any], plain: "EmbeddingCache | None" = None
+    ) -> None:
         text = json.dumps(recipe | {"version": _VERSION}, sort_keys=True)
         self.folder = root / hashlib.sha256(text.encode()).hexdigest()[:24]
-        self.is_writable = True
+        self.plain, self.is_writable = plain, True
 
     def store(self, keys: Sequence[bytes], embeddings: Tensor) -> None:
         if not self.is_writable:
@@ -52,6 +55,8 @@ class EmbeddingCache:
                 f"New embeddings are not cached, since {self.folder.parent} cannot be written "
                 f"({os.strerror(error.errno or errno.EIO)}). cache_dir=DIR names another folder."
             )
+        if self.plain and self.is_writable:
+            self.plain.store(keys, embeddings[:, :1])
 
     def load(self, wanted: set[bytes]) -> Iterator[tuple[list[bytes], Tensor]]:
         """Yields the keys and embeddings of each sound piece that has a wanted key."""

@@ -57,11 +57,9 @@ def _open_cache(
     if root is None:
         return None
     is_mixed = backbone.mixed_precision and backbone.settings.name != PIXELS
-    recipe = backbone.describe() | {
-        "precision": "bfloat16" if is_mixed else "float32",
-        "views": asdict(views) if views.count else None,
-    }
-    return EmbeddingCache(root, recipe)
+    recipe = backbone.describe() | {"precision": "bfloat16" if is_mixed else "float32"}
+    plain = EmbeddingCache(root, recipe | {"views": None})  # What predictions look in.
+    return EmbeddingCache(root, recipe | {"views": asdict(views)}, plain) if views.count else plain
 
 
 def _embed_batches(

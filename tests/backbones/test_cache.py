@@ -44,10 +44,14 @@ def test_only_new_or_changed_images_are_embedded(cached, photos):
     assert cached(seed=1)[1] == cached(settings=BackboneSettings(size=5))[1] == 45
 
 
+def a_piece_with_views(cache):
+    return max(cache.glob("*/*.safetensors"), key=lambda piece: piece.stat().st_size)
+
+
 @pytest.mark.parametrize("damage", [lambda b: b[: len(b) // 2], lambda b: b[:-900] + bytes(900)])
 def test_a_damaged_piece_is_made_again(cached, tmp_path, damage):
     clean, _ = cached()
-    piece = next(tmp_path.glob("*/*.safetensors"))
+    piece = a_piece_with_views(tmp_path)
     piece.write_bytes(damage(piece.read_bytes()))
     values, seen = cached()
     assert 0 < seen <= 8
@@ -65,7 +69,7 @@ def refuse(*args, **kwargs):
 
 def test_a_read_only_cache_is_read_and_not_needed(cached, tmp_path, monkeypatch, caplog):
     clean, _ = cached(24)
-    piece = next(tmp_path.glob("*/*.safetensors"))
+    piece = a_piece_with_views(tmp_path)
     piece.write_bytes(b"damaged")
     for write in ("mkdir", "unlink"):
         monkeypatch.setattr(Path, write, refuse)

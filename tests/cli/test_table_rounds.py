@@ -83,3 +83,11 @@ def test_a_table_and_its_setting_must_agree(train, tickets, tmp_path):
     ]:
         with pytest.raises(SystemExit, match=message):
             train(*overrides)
+
+
+def test_predict_finds_what_training_embedded(table_run, command, tickets, tmp_path, capsys):
+    run = table_run(tickets.table)
+    capsys.readouterr()
+    output = f"output={run.folder}/p"
+    command("predict", f"model={run.folder}", f"input={tmp_path}/tickets.csv", output)
+    assert "Embedding 0 texts" in capsys.readouterr().err

@@ -233,3 +233,10 @@ def test_a_whole_run_on_each_device(train, command, photos, device):
         paths = [f"model={run.folder}", f"input={photos.folder}", f"output={run.folder}/new"]
         command("predict", *paths, f"device={device}")
     assert labels_by_id(run) == {row["id"]: row["label"] for row in run.rows("new")} == photos.truth
+
+
+def test_predict_finds_what_training_embedded(train, command, photos, capsys):
+    run = train(*photos.settings, *TINY_NET)
+    capsys.readouterr()
+    command("predict", f"model={run.folder}", f"input={photos.folder}", f"output={run.folder}/p")
+    assert "Embedding 0 images; 45 are in the cache" in capsys.readouterr().err
