@@ -61,6 +61,7 @@ def fit(
             ``"minilm"``, ``"multilingual"``, or a sentence-transformers model's name or folder.
             For either, ``BackboneSettings``.
         classes: The classes in order, also those with no label yet. Other labels are refused.
+            For texts, their names inform the fit, or descriptions if this maps them to those.
         groups: An entry for each row. Rows with equal entries, such as one patient's, are never
             used to judge each other.
         method: A built-in method's name, or a :class:`Method`.
@@ -148,7 +149,7 @@ def prepare(
         if isinstance(backbone, Encoder):
             backbone.to(device)
         shape = (1 + views.count * epochs, len(examples.ids), backbone.width)
-        check_job(shape, len(labels.classes), graph.k, inner, to_embed=True)
+        check_job(shape, len(labels.declared or labels.classes), graph.k, inner, to_embed=True)
         cache = Path(cache_dir or default_cache()).expanduser()
         examples = embed(examples, backbone, views, cache, epochs)
     pool = Pool(examples.embeddings(), graph, inner)

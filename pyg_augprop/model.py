@@ -25,7 +25,7 @@ from pyg_augprop.methods.limits import MAX_DIM
 from pyg_augprop.methods.novelty.detector import Detector
 from pyg_augprop.run_folder import settle
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _ROWS = 8192  # Judged at once.
 #: What format 1 left unsaid.
 _FORMAT_1 = {"threshold": 0.9, "labels": None, "columns": None, "sha256": None}
@@ -45,6 +45,7 @@ class Classifier(nn.Module):
         columns: The columns of a table that it takes, if it was fitted on one.
         detector: Finds rows of no known class. A model in format 1 has none.
         id_column: The column of that table that gave the ids.
+        by_name: The classes that had no label. Their rows are never ``confident``.
     """
 
     def __init__(
@@ -57,11 +58,12 @@ class Classifier(nn.Module):
         detector: Detector | None = None,
         backbone: Backbone | None = None,
         id_column: str | None = None,
+        by_name: list[str] | None = None,
     ) -> None:
         super().__init__()
         self.backbone, self.head, self.detector, self.classes = backbone, head, detector, classes
         self.threshold, self.labels, self.columns = threshold, labels or classes, columns
-        self.id_column = id_column
+        self.id_column, self.by_name = id_column, by_name or []
 
     def forward(self, x: Any) -> Tensor:
         return self.head(x if self.backbone is None else self.backbone(x))
@@ -97,8 +99,10 @@ class Classifier(nn.Module):
         if x.size(1) != (dim := self.head.linear.in_features):
             raise ValueError(f"The model takes {dim} columns, but the input has {x.size(1)}")
         prob = self.head.probabilities(x)
-        novelty, *marks = self._novelty(x)
-        status = status_of(prob.amax(dim=1), self.threshold, *marks)
+        novelty, unknown, suspect = self._novelty(x)
+        unchecked = torch.tensor([name in self.by_name for name in self.classes], device="cpu")
+        confidence, label = prob.max(dim=1)
+        status = status_of(confidence, self.threshold, unknown, suspect | unchecked[label])
         return predictions_table(examples, self.labels, prob, status, novelty)
 
     def embedded(self, examples: Examples, cache: Path | None = None) -> Examples:
@@ -139,11 +143,13 @@ class Classifier(nn.Module):
         weights = safetensors.torch.save(
             {k: v.cpu().contiguous().clone() for k, v in state.items()}
         )
+        # The earliest that holds this model, so that more releases can open it.
+        version = 4 if self.by_name else self.backbone.format_version if self.backbone else 2
         description = {
-            # The earliest that holds this model, so that more releases can open it.
-            "format_version": self.backbone.format_version if self.backbone else 2,
+            "format_version": version,
             **{name: getattr(self, name) for name in ("classes", "labels", "threshold", "columns")},
             "id_column": self.id_column,
+            "by_name": self.by_name,
             "dim": self.head.linear.in_features,
             "hidden": self.head.hidden,
             "sha256": hashlib.sha256(weights).hexdigest(),
@@ -207,8 +213,8 @@ def load_model(run_dir: str | PathLike, *, backbone: bool = True) -> Classifier:
 
 def _without_backbone(description: dict[str, Any], state: dict[str, Tensor]) -> Classifier:
     classes, labels, columns = (description[key] for key in ("classes", "labels", "columns"))
-    id_column = description.get("id_column")
-    for names in (classes, columns or [], [id_column or ""]):
+    id_column, by_name = description.get("id_column"), description.get("by_name", [])
+    for names in (classes, by_name, columns or [], [id_column or ""]):
         if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
             raise TypeError("classes and columns must be lists of names")
     if not (labels is None or (isinstance(labels, list) and len(labels) == len(classes))):
@@ -218,7 +224,8 @@ def _without_backbone(description: dict[str, Any], state: dict[str, Tensor]) -> 
     with torch.device("meta"):  # Nothing is allocated until the weights confirm the sizes.
         head = Head(Normalizer(description["dim"]), len(classes), description["hidden"])
     head.load_state_dict(state, assign=True)
-    return Classifier(head, classes, description["threshold"], labels, columns, id_column=id_column)
+    threshold = description["threshold"]
+    return Classifier(head, classes, threshold, labels, columns, None, None, id_column, by_name)
 
 
 def _part(state: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:

@@ -25,9 +25,11 @@ from pyg_augprop.evaluation.trust import Trust
 from pyg_augprop.methods import Method, Pool, as_method, method_name
 from pyg_augprop.methods.fit import Given, fit_pool
 from pyg_augprop.methods.graph import cut_over_chance
+from pyg_augprop.methods.names import Names
 from pyg_augprop.methods.pool import Space
 from pyg_augprop.methods.probe import Fit
 from pyg_augprop.model import Classifier
+from pyg_augprop.naming import consult_names
 from pyg_augprop.run_files import run_files
 from pyg_augprop.run_folder import publish
 
@@ -39,7 +41,8 @@ REVIEW_ROWS = 160
 class Result:
     """A method fitted to some labels. :func:`~pyg_augprop.fit` makes one.
 
-    Without any label there is nothing to fit, and :meth:`review` lists rows that cover the pool.
+    With neither a label nor class names that a text backbone can read, there is nothing to fit,
+    and :meth:`review` lists rows that cover the pool.
 
     Attributes:
         model: The :class:`Classifier` for new examples.
@@ -54,10 +57,25 @@ class Result:
         ['low', 'low', 'high', 'high', 'huge']
     """
 
-    def __new__(cls, labels: Labels | None = None, *_: Any, **__: Any) -> "Result":
-        from pyg_augprop.start import Start  # As a Path picks its subclass. Pickle gives no labels.
+    labels: Labels
+    _names: Names | None
 
-        return super().__new__(cls if labels is None or labels.classes else Start)
+    def __new__(
+        cls,
+        labels: Labels | None = None,
+        pool: Pool | None = None,
+        backbone: Backbone | None = None,
+        **_: Any,
+    ) -> "Result":
+        """Picks the subclass, as a ``Path`` does. The names decide if there is a class yet."""
+        from pyg_augprop.start import Start
+
+        if labels is None or pool is None:  # Pickle gives no arguments.
+            return super().__new__(cls)
+        labels, names = consult_names(labels.check(), pool, backbone)
+        self = super().__new__(cls if labels.classes else Start)
+        self.labels, self._names = labels, names
+        return self
 
     def __init__(
         self,
@@ -69,7 +87,7 @@ class Result:
         seed: int,
         spent: Tensor | None = None,
     ) -> None:
-        self.labels, self.examples, self.pool = labels.check(), labels.examples, pool
+        self.examples, self.pool = labels.examples, pool
         self.method, self.seed = copy.copy(as_method(method)), operator.index(seed)
         if self.seed < 0:
             raise ValueError(f"A seed must not be negative (got {seed})")
@@ -83,7 +101,8 @@ class Result:
         given = Given(
             y, labels.answered(NONE), picked, labels.asked_as(AUDIT), labels.group_ids(), spent
         )
-        parts = fit_pool(self.pool, given, self.method.for_classes(classes), self.seed)
+        method = self.method.for_classes(classes)
+        parts = fit_pool(self.pool, given, method, self.seed, self._names)
         self._ran, self.scaled, self.folds, self.fitted, self.probe, self.novelty = parts
         copies = self.scaled.copies(len(classes)).cpu()
         self.trust = Trust(labels, self.folds, self.fitted, self.probe, self.novelty, copies)
@@ -102,6 +121,7 @@ class Result:
             self.novelty.detector,
             self.backbone,
             self.examples.id_column,
+            list(labels.by_name),
         ).eval()
 
     @property

@@ -20,6 +20,7 @@ from tests.conftest import needs
 FORMAT_1 = Path(__file__).parent / "model_format_1"
 FORMAT_2 = Path(__file__).parent / "model_format_2"
 FORMAT_3 = Path(__file__).parent / "model_format_3"
+FORMAT_4 = Path(__file__).parent / "model_format_4"
 
 
 def test_format_1_still_gives_its_answers():
@@ -118,10 +119,15 @@ def test_format_2_still_gives_its_answers():
 
 
 @pytest.mark.parametrize(
-    "kind", ["columns", "sparse", pytest.param("text", marks=needs("sentence_transformers"))]
+    "folder",
+    [
+        FORMAT_3 / "columns",
+        FORMAT_3 / "sparse",
+        pytest.param(FORMAT_3 / "text", marks=needs("sentence_transformers")),
+        pytest.param(FORMAT_4, marks=needs("sentence_transformers")),
+    ],
 )
-def test_format_3_still_gives_its_answers(kind):
-    folder = FORMAT_3 / kind
+def test_later_formats_still_give_their_answers(folder):
     found = load_model(folder).predict(next(folder.glob("input.*")))
     expected = pd.read_csv(folder / "expected.csv")
     pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-3)
@@ -138,6 +144,11 @@ def test_a_stored_runs_labels_still_open():
     assert Counter(labels.as_given(list(labels.answers.values()))) == {3: 14, 7: 12, "(none)": 1}
     assert labels.asked_as("audit").nonzero().flatten().tolist() == [20]
     assert (labels.declared, labels.groups[1]) == (("3", "7", "9"), "0")
+
+
+def test_a_stored_runs_descriptions_still_open():
+    labels = go_on_from(FORMAT_4, Labels(from_array(np.zeros((90, 1)))))
+    assert labels.descriptions == {"wasp": "paper nest sting"}
 
 
 def test_a_run_of_the_first_release_goes_on(train, photos, tmp_path):

@@ -35,7 +35,7 @@ class Backbone(nn.Module):
 
     kind: ClassVar[str]
     takes: ClassVar[str]
-    format_version: ClassVar[int] = 3
+    format_version: int = 3
 
     @classmethod
     def for_pool(cls, pool: Examples, settings: BackboneSettings | None) -> Self:
@@ -65,6 +65,10 @@ class Backbone(nn.Module):
     ) -> Examples:
         """Returns the examples with embeddings on the CPU, and with their unreadable rows."""
         raise NotImplementedError
+
+    def embed_names(self, names: list[str]) -> Tensor | None:
+        """Returns the embeddings of class names on the CPU, if it can set them beside examples."""
+        return None
 
     @property
     def width(self) -> int:

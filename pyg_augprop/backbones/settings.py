@@ -20,6 +20,7 @@ class BackboneSettings:
     precision: str = "auto"
     batch_size: int | None = None
     white: float | None = None
+    inner_layers: bool = True
 
     def __post_init__(self) -> None:
         check_choice("backbone.precision", self.precision, ("auto", "float32", "bfloat16"))

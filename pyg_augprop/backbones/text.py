@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Any, Self
@@ -14,6 +14,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pyg_augprop.backbones.base import Encoder, errors_only, fields, sha256
@@ -39,6 +40,7 @@ log = logging.getLogger(__name__)
 DEFAULT = "mpnet"
 _CPU_TOKENS, _GPU_TOKENS = 1024, 32768  # Batches that stay in a CPU's cache, or keep a GPU busy.
 _CHARACTERS_A_TOKEN = 40  # Ten times the usual. What lies beyond is not even tokenised.
+_NAMES_AT_ONCE = 64
 _FEW_FOREIGN = 0.01  # A share of texts in another script that calls for no other model.
 
 
@@ -46,14 +48,16 @@ class TextBackbone(Encoder):
     """A sentence-transformers model, from a list of ``B`` strings to ``[B, D]`` embeddings.
 
     Args:
-        settings: Its ``name`` is that of a model on Hugging Face, or a folder.
+        settings: Its ``name`` is that of a model on Hugging Face, or a folder. ``inner_layers``
+            adds their mean to the model's output, which keeps the topic and drops the wording.
     """
 
     kind, takes = "text", "texts"
 
     def __init__(self, settings: BackboneSettings) -> None:
         super().__init__()
-        plain = BackboneSettings(precision=settings.precision, batch_size=settings.batch_size)
+        shared = ("precision", "batch_size", "inner_layers")
+        plain = BackboneSettings(**{key: getattr(settings, key) for key in shared})
         if settings.name == plain.name or replace(settings, name=plain.name) != plain:
             raise ValueError(
                 f"The data holds texts, but the settings of {settings.name} are for images. Take "
@@ -66,6 +70,10 @@ class TextBackbone(Encoder):
         )
         self.model, self._mean_tokens = _load(self.settings.name), 0.0
         self.requires_grad_(False).eval()
+        self.inner_layers, config = False, getattr(self.model.transformers_model, "config", None)
+        if settings.inner_layers and config is not None and _has_inner_layers(config, self.width):
+            self.inner_layers = config.output_hidden_states = True
+            self.format_version = 4
 
     @classmethod
     def for_pool(cls, pool: Examples, settings: BackboneSettings | None) -> Self:
@@ -73,8 +81,13 @@ class TextBackbone(Encoder):
 
     def forward(self, texts: Sequence[str]) -> Tensor:
         features = self.model.preprocess(self._clipped(texts), prompt=self._prompt)
-        embeddings = self.model(batch_to_device(features, self.device))["sentence_embedding"]
-        return embeddings[:, : self.model.truncate_dim].float()
+        features = self.model(batch_to_device(features, self.device))
+        output = features["sentence_embedding"][:, : self.model.truncate_dim].float()
+        if not self.inner_layers:
+            return output
+        tokens = reduce(torch.add, features["all_layer_embeddings"][1:-1]).float()
+        inner = (tokens * features["attention_mask"].unsqueeze(2)).sum(dim=1)
+        return F.normalize(F.normalize(output) + F.normalize(inner))
 
     @cached_property
     def width(self) -> int:
@@ -106,6 +119,11 @@ class TextBackbone(Encoder):
             x[rows] = self._embed_distinct(distinct, lengths, cache)[slots]
         check_finite(x, f"The output of {self.settings.name}")
         return replace(examples, x=x, view_settings=views)
+
+    @torch.no_grad()
+    def embed_names(self, names: list[str]) -> Tensor:
+        starts = range(0, len(names), _NAMES_AT_ONCE)
+        return torch.cat([self.embed(names[at : at + _NAMES_AT_ONCE]).cpu() for at in starts])
 
     def _embed_distinct(self, texts: np.ndarray, lengths: np.ndarray, root: Path | None) -> Tensor:
         budget = _CPU_TOKENS if self.device.type == "cpu" else _GPU_TOKENS
@@ -161,7 +179,7 @@ class TextBackbone(Encoder):
             "precision": self.settings.precision,
             "weights_included": not self.is_published,
             "sha256": sha256(self.state_dict().values()),
-        }
+        } | ({"inner_layers": True} if self.inner_layers else {})
 
     def own_weights(self) -> dict[str, Tensor]:
         """Returns the bytes of each file of a model that is not published, the tokeniser's too."""
@@ -182,8 +200,10 @@ class TextBackbone(Encoder):
         name, precision, included, digest = fields(
             description, name=str, precision=str, weights_included=bool, sha256=str
         )
+        inner = description.get("inner_layers") is True
+        settings = BackboneSettings(name, precision=precision, inner_layers=inner)
         if not included:
-            backbone = cls(BackboneSettings(name, precision=precision))
+            backbone = cls(settings)
             if backbone.describe()["sha256"] != digest:
                 backbone.refuse_other_weights()
             return backbone
@@ -194,9 +214,14 @@ class TextBackbone(Encoder):
                     raise ValueError(f"The backbone's file {file!r} lies outside its folder")
                 path.parent.mkdir(parents=True, exist_ok=True)
                 content.numpy().tofile(path)
-            backbone = cls(BackboneSettings(folder, precision=precision))
+            backbone = cls(replace(settings, name=folder))
         backbone.settings.name = name
         return backbone
+
+
+def _has_inner_layers(config: Any, width: int) -> bool:
+    """Whether a transformer has layers before its last, as wide as the model's output."""
+    return getattr(config, "num_hidden_layers", 0) > 1 and config.hidden_size == width
 
 
 def _load(name: str) -> SentenceTransformer:

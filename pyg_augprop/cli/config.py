@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import yaml
 from hydra.core.config_store import ConfigStore
 from hydra.utils import get_class, instantiate
 from omegaconf import MISSING, OmegaConf
@@ -123,6 +124,7 @@ class TrainConfig(Machine):
     graph: GraphConfig = field(default_factory=GraphConfig)
     experiment: ExperimentSettings = field(default_factory=ExperimentSettings)
     labels: Any = None
+    classes: Any = None  # A list, a mapping to descriptions, or a YAML file of either.
     seed: int = 0
     review: int = REVIEW_ROWS
     precision: float | None = None
@@ -144,6 +146,15 @@ class TrainConfig(Machine):
             check_precision(self.precision)
         if not 0 <= self.review <= MAX_ROWS:
             raise ValueError(f"review must be from 0 to {MAX_ROWS} (got {self.review})")
+
+    def declared(self) -> Any:
+        """Returns the classes, from their file if they are in one."""
+        if not isinstance(self.classes, str):
+            return self.classes
+        try:  # This loader leaves a class called "no" as text.
+            return yaml.load(Path(_full(self.classes)).read_bytes(), yaml.BaseLoader) or ""
+        except yaml.YAMLError as error:
+            raise ValueError(f"classes={self.classes} is not YAML or JSON: {error}") from error
 
     def methods(self) -> dict[str, Method]:
         """Returns the run's method, or an experiment's by name, with the settings each has."""

@@ -61,7 +61,8 @@ def run_experiment(
 def _fingerprint(known: Labels, pool: Pool, methods: dict[str, Method]) -> str:
     """Hashes the data and the code that computes a cell, so that no stale cell is reused."""
     test = known.examples.test
-    digest = hashlib.sha256(json.dumps([known.names, known.groups, test and test.labels]).encode())
+    said = [known.names, known.groups, known.declared, known.descriptions, test and test.labels]
+    digest = hashlib.sha256(json.dumps(said).encode())
     for tensor in (*pool.raw, *(test.embeddings() if test else ())):
         digest.update(tensor.contiguous().numpy().data)
     code = {Path(inspect.getfile(type(method))) for method in methods.values()}

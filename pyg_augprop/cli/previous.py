@@ -29,7 +29,7 @@ def inherit(config: DictConfig, overridden: list[str]) -> DictConfig:
     except (yaml.YAMLError, KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"{folder / 'config.yaml'} is damaged: {error!r}") from error
     if (folder / "labels.json").exists():
-        data["labels_file"] = None  # Their labels come with the run's.
+        data["labels_file"] = stored["classes"] = None  # They come with the run's labels.
         if "labels" in overridden:
             raise ValueError("labels= draws new labels, but previous= keeps the earlier run's")
 

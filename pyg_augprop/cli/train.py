@@ -50,7 +50,7 @@ def run(composed: DictConfig) -> None:
             files, text = run_experiment(*parts, methods, config)
         else:
             (method,) = methods.values()
-            log.info(f"Fitting {describe(method)['name']}" if labels.classes else "Picking rows")
+            log.info(f"Fitting {describe(method)['name']}" if labels.classes else "Starting")
             result = Result(*parts, method=method, seed=config.seed)
             result = finetune(result, encoder) if encoder.finetune and labels.classes else result
             settings |= {"method": describe(method), "graph": asdict(graph)}
@@ -99,7 +99,8 @@ def _read(config: TrainConfig) -> Labels:
     if encoder.fresh_views and not config.views.count:
         raise ValueError("encoder.fresh_views needs views.count above 0")
 
-    empty, earlier = Labels(examples, data.table()), Path(config.previous or "").expanduser()
+    empty = Labels(examples, data.table()).with_classes(config.declared())
+    earlier = Path(config.previous or "").expanduser()
     if config.previous is not None and (earlier / "labels.json").exists():
         return go_on_from(earlier, empty, data.labels_file, config.labels is None).check()
     labels = gather(empty, data.labels_file).check()

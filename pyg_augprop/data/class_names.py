@@ -26,6 +26,7 @@ _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)([.,]0+)?")
 _NUMPY_SAVETXT = re.compile(r"-?\d\.\d{18}e\+\d\d")
 _JSON = re.compile(r'[\[{]+"')
+_JOINT = re.compile(r"[_-]+|(?<=[a-z])(?=[A-Z][a-z])")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u2060\ufeff"))
 
 
@@ -45,6 +46,11 @@ def whole_number(text: str) -> str | None:
     if _NUMPY_SAVETXT.fullmatch(text):
         text = str(float(text))
     return number[1] if (number := _WHOLE_NUMBER.fullmatch(text)) else None
+
+
+def as_words(name: str) -> str:
+    """Spells ``card_arrival``, ``card-arrival`` or ``CardArrival`` as words."""
+    return _JOINT.sub(" ", name).strip()
 
 
 def trim(text: str) -> str:

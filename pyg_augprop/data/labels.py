@@ -18,10 +18,12 @@ from torch import Tensor
 from pyg_augprop.data.arrays import as_entries
 from pyg_augprop.data.class_names import (
     RESERVED,
+    as_words,
     check_distinct,
     label_names,
     name_of,
     sorted_classes,
+    trim,
     values_by_name,
 )
 from pyg_augprop.data.examples import Examples, listing
@@ -68,6 +70,8 @@ class Labels:
         declared: The classes that the user named, if any.
         groups: The group of each row that has one.
         asked: The reason for which a review list has asked about each row.
+        descriptions: What some of the declared classes mean.
+        by_name: The classes with no label that a fit predicts from their names.
     """
 
     examples: Examples
@@ -77,6 +81,8 @@ class Labels:
     declared: tuple[str, ...] = ()
     groups: dict[int, str] = field(default_factory=dict)
     asked: dict[int, str] = field(default_factory=dict)
+    descriptions: dict[str, str] = field(default_factory=dict)
+    by_name: tuple[str, ...] = ()
 
     @cached_property
     def answers(self) -> dict[int, str]:
@@ -94,9 +100,13 @@ class Labels:
 
     @cached_property
     def classes(self) -> list[str]:
-        """The classes that have a label, in the order of their ids."""
-        present = set(self.names.values())
+        """The classes that have a label or go by name, in the order of their ids."""
+        present = {*self.names.values(), *self.by_name}
         return [name for name in self.declared if name in present] or sorted_classes(present)
+
+    def wordings(self) -> list[str]:
+        """Returns each class's description, or else its name as words."""
+        return [self.descriptions.get(name) or as_words(name) for name in self.classes]
 
     def class_ids(self, names: dict[int, str] | None = None, of: Examples | None = None) -> Tensor:
         """Returns each readable row's class id, -1 for no label, and ``C`` for another class."""
@@ -150,12 +160,25 @@ class Labels:
     def with_classes(self, classes: Collection[Any] | None) -> Self:
         if classes is None:
             return self
+        if isinstance(classes, str) or not isinstance(classes, Iterable):
+            raise ValueError(
+                f"classes must be a list, or a mapping to descriptions (got {classes!r:.80})"
+            )
         entries = as_entries(list(classes), "classes")
-        names = [name_of(entry) or "" for entry in entries]
+        names = [trim(name_of(entry) or "") for entry in entries]
+        if not all(names) or set(names) & set(RESERVED):
+            raise ValueError("No entry of classes may be empty, (none) or (skip)")
+        texts = list(classes.values()) if isinstance(classes, Mapping) else []
+        if not all(isinstance(text, str | None) for text in texts):
+            raise ValueError("A mapping in classes must give each class a description, as text")
+        described = {name: text for name, text in zip(names, texts, strict=False) if text}
         # A declared class is one, even if it is called "NA".
         settings = replace(self.settings, unlabelled=self.settings.unlabelled or [])
         values, declared = values_by_name(names, entries), tuple(dict.fromkeys(names))
-        return replace(self, settings=settings, declared=declared, values=values | self.values)
+        values |= self.values
+        return replace(
+            self, settings=settings, declared=declared, values=values, descriptions=described
+        )
 
     def with_groups(self, groups: Any) -> Self:
         if groups is None:

@@ -86,6 +86,8 @@ def to_json(labels: Labels) -> bytes:
     ]
     stored = {"format_version": FORMAT_VERSION, "batches": batches, "groups": by_id(labels.groups)}
     stored |= {"values": labels.values, "declared": labels.declared, "asked": by_id(labels.asked)}
+    if labels.descriptions:
+        stored["descriptions"] = labels.descriptions
     if hashes := labels.examples.hashes:
         stored["hashes"] = {row: hashes[row] for row in (*labels.answers, *labels.asked)}
     return json.dumps(stored, indent=1, default=str).encode()
@@ -165,6 +167,7 @@ def _from_json(path: Path, empty: Labels) -> Labels:
             for batch in stored["batches"]
         )
         groups, values, declared = by_id(stored["groups"]), stored["values"], stored["declared"]
+        classes = {name: stored.get("descriptions", {}).get(name) for name in declared}
         asked = {row_of[name]: why for name, why in stored["asked"].items() if name in row_of}
         hashes = {int(row): digest for row, digest in stored.get("hashes", {}).items()}
     except (json.JSONDecodeError, KeyError, TypeError, AttributeError) as error:
@@ -174,4 +177,6 @@ def _from_json(path: Path, empty: Labels) -> Labels:
     _refuse_moved_rows(empty.examples, hashes)
     if gone:
         log.warning(f"Labelled examples that are gone ({len(gone):,}): {listing(sorted(gone))}")
-    return Labels(empty.examples, empty.settings, batches, values, tuple(declared), groups, asked)
+    labels = empty if empty.declared else empty.with_classes(classes or None)
+    values |= labels.values
+    return replace(labels, batches=batches, values=values, groups=groups, asked=asked)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from pyg_augprop.result import Result
 
 _PRINTED_CLASSES = 30
+_BY_NAME = "Classes with no label, which go by their names and are never confident"
 _NONE_CONFIDENT = "No row is called confident, since the held-out labels cannot yet bear that out."
 
 
@@ -75,12 +76,14 @@ def _lines(result: "Result", precision: float | None) -> list[str]:
     status, classes = result.judged(result.fitted)[1], result.model.classes
     given, confident, doubtful, unknown = status.bincount(minlength=len(STATUSES)).tolist()
     lost, clusters = len(result.examples.causes()), len(result.new_classes())
+    by_name = result.labels.by_name
     lines = [
         f"{len(status):,} examples in {len(classes):,} classes: {given:,} labels given, "
         f"{confident:,} inferred with confidence, {doubtful:,} doubtful, {unknown:,} unknown.",
         lost and f"Unreadable or empty examples: {lost:,}.",
         clusters and f"Possible new classes among the unknown rows: {clusters:,}.",
-        doubtful and result.model.threshold == 1 and _NONE_CONFIDENT,
+        len(by_name) and f"{_BY_NAME} ({len(by_name):,}): {listing(by_name)}.",
+        given and doubtful and result.model.threshold == 1 and _NONE_CONFIDENT,
         *_measured(result),
         *_estimated(result),
         precision and acceptance(result, precision),
@@ -104,7 +107,8 @@ def _measured(result: "Result") -> Iterator[str]:
 def _estimated(result: "Result") -> Iterator[str]:
     if not (estimate := result.estimate):
         rows = AUDIT_EVERY * (LEAST_ANSWERS - len(result.trust.audit))
-        yield f"These labels cannot show the accuracy. Answer {rows} rows of the review list."
+        source = "These labels" if len(result.folds.rows) else "Names"
+        yield f"{source} cannot show the accuracy. Answer {rows} rows of the review list."
         return
     source = "audit answers" if estimate.audited else "held-out labels"
     yield (

@@ -13,11 +13,10 @@ from pyg_augprop.methods.copies import join, label_twins
 from pyg_augprop.methods.folds import Folds
 from pyg_augprop.methods.limits import check_job
 from pyg_augprop.methods.method import Method
+from pyg_augprop.methods.names import SMALLEST_POOL, Names, with_names
 from pyg_augprop.methods.novelty.find import Novelty, find_novelty
 from pyg_augprop.methods.pool import Pool
 from pyg_augprop.methods.probe import Fit, fit_probe
-
-_SMALLEST_POOL = 30
 
 
 class Given(NamedTuple):
@@ -41,9 +40,17 @@ class Given(NamedTuple):
 
 
 def fit_pool(
-    pool: Pool, given: Given, method: Method, seed: int
+    pool: Pool, given: Given, method: Method, seed: int, names: Names | None = None
 ) -> tuple[Method, Pool, Folds, Fit, Fit, Novelty]:
-    """Returns the method that ran, the scaled pool, the folds, its fit, the probe's and novelty."""
+    """Returns the method that ran, the scaled pool, the folds, its fit, the probe's and novelty.
+
+    The names' stand-ins train the fit as labels do. They validate nothing, and the folds that
+    are returned do not have them.
+    """
+    stands_in = torch.zeros_like(given.none)
+    if names is not None:
+        stands_in = names.stand_ins >= 0
+        given = given._replace(y=given.y.maximum(names.stand_ins), spent=given.spent | stands_in)
     classes = int(given.y.max()) + 1
     shape = (len(pool.raw), len(pool), pool.raw[0].size(1))
     check_job(shape, classes, pool.settings.k, pool.device, pool.is_built)
@@ -67,14 +74,22 @@ def fit_pool(
             novelty = find_novelty(pool, folds, none, picked, audited, pool.copies(classes))
         known = (~novelty.unknown).nonzero().squeeze(1).to(pool.device)
         probe = replace(probe, known=known, audited=audited)
+        probe = probe if names is None else with_names(probe, names)
         baseline = probe.as_fit().closed(book)
         if method.needs_graph and (obstacle := _obstacle(pool, folds)):
             ledger.note(f"{obstacle}, so this is the probe.")
             method = Probe()
-        if not len(folds.held):
+        if not len(folds.held) and (given.y >= 0).sum() > stands_in.sum():
             ledger.note("No class has a second label to hold out: confidences are not calibrated.")
         fit = method.cross_fit(probe).closed(book)
-    return method, pool, folds.to(CPU), fit, baseline, novelty
+    folds = folds.to(CPU)
+    if stands_in.any():
+        folds = folds.without(stands_in)
+        # No label vouches for such a class, so its rows count as those of a missing one do.
+        unchecked = (folds.counts == 0)[fit.prob.argmax(dim=1)]
+        excess = max(novelty.excess, float(unchecked.float().mean()))
+        novelty = replace(novelty, suspect=novelty.suspect | unchecked, excess=excess)
+    return method, pool, folds, fit, baseline, novelty
 
 
 def _with_twins(pool: Pool, classes: int, groups: Tensor, folds: Folds) -> Tensor:
@@ -89,7 +104,7 @@ def _obstacle(pool: Pool, folds: Folds) -> str | None:
     obstacles = {
         "There is only one class": len(folds.counts) == 1,
         "Every example has a label": not len(folds.unlabelled),
-        "The pool is too small for a graph": len(pool) < _SMALLEST_POOL,
+        "The pool is too small for a graph": len(pool) < SMALLEST_POOL,
         "The embeddings are all the same": not pool.normalizer.scale.any(),
     }
     return next((text for text, applies in obstacles.items() if applies), None)

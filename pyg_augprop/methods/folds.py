@@ -81,6 +81,16 @@ class Folds:
         vars(moved).update({k: v.to(device) for k, v in vars(self).items() if torch.is_tensor(v)})
         return moved
 
+    def without(self, rows: Tensor) -> "Folds":
+        """Takes the labels off the marked rows, which are not held out. A class may keep none."""
+        rest, kept = copy.copy(self), ~rows[self.rows]
+        for name in ("rows", "labels", "one_hot", "group", "lone", "member", "sees"):
+            setattr(rest, name, getattr(self, name)[kept])
+        rest.unlabelled = torch.cat([self.unlabelled, self.rows[~kept]]).sort().values
+        rest.counts = rest.labels.bincount(minlength=len(self.counts))
+        rest.held = (rest.member > 0).nonzero().squeeze(1)
+        return rest
+
     @property
     def held_labels(self) -> Tensor:
         return self.labels[self.held]

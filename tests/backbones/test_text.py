@@ -44,6 +44,20 @@ def test_embeddings_are_those_of_encode(tiny_model, tickets, seen, caplog):
     assert "script" not in caplog.text
 
 
+def test_inner_layers_add_to_the_output():
+    texts, name = ["Where is my card?", "Hello"], "sentence-transformers/all-MiniLM-L6-v2"
+    plain = text_backbone(name, inner_layers=False)
+    output = plain.model.encode(texts, convert_to_tensor=True)
+    torch.testing.assert_close(plain(texts), output)
+    found = text_backbone(name)(texts)
+    for text, row, last in zip(texts, found, output, strict=True):  # Alone, and so without padding.
+        tokens = plain.model.tokenizer(text, return_tensors="pt")
+        layers = plain.model.transformers_model(**tokens, output_hidden_states=True).hidden_states
+        inner = torch.cat(layers[1:6]).mean(dim=(0, 1))
+        expected = last + inner / inner.norm()
+        torch.testing.assert_close(row, expected / expected.norm())
+
+
 def test_a_default_prompt_is_used(tiny_model):
     backbone = text_backbone(tiny_model)
     backbone.model.prompts["own"], backbone.model.default_prompt_name = "price ", "own"
