@@ -4,6 +4,7 @@ defaults:
 
 root: datasets/planetoid
 datasets: [Cora, CiteSeer, PubMed]
-protocols: [public, 1, 2, 5, 20] # the public split, or labels a class
-seeds: 10
+protocols: [1, 2, 5, 20, public] # labels a class with no validation labels, or the public split
+seeds: 8
 methods: '' # a regular expression that picks some
+cache: outputs/planetoid-cells # finished cells, which are reused until the code or the data changes

@@ -1,50 +1,71 @@
-"""The contestants, and the settings that each may choose from on the validation labels."""
+"""The contestants, and their settings."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
+from sklearn.model_selection import ParameterGrid
+
 from benchmarks.planetoid import networks, propagation
+from benchmarks.planetoid.gnn import gnn
 
 
 @dataclass
 class Entry:
+    """A method. Without validation labels it takes the first of its settings."""
+
     run: Callable
-    grid: dict[str, list] = field(default_factory=dict)
+    settings: list[dict] = field(default_factory=lambda: [{}])
     features: bool = False
     trained: bool = False
     public_only: bool = False
 
 
-_DECAYS = {"decay": [3e-4, 1e-3, 3e-3, 1e-2]}
-_PENALTY = {"decay": [1e-3, 3e-3], "penalty": [0.1, 0.3]}
-_PSEUDO = {"decay": [1e-3, 3e-3], "pseudo": [1.0], "class_mass": [False, True]}
-_network = partial(Entry, features=True, trained=True)
+def _grid(**values: list) -> list[dict]:
+    return list(ParameterGrid(values))
 
+
+_DECAYS = _grid(decay=[5e-4, 1.5e-3, 5e-3])
+_ALPHAS = [0.9, 0.8, 0.95, 0.99]
+_GNN = [
+    {"hops": 1, "alpha": 0.2, "decay": 2e-3, "similar": 2.0, "penalty": 1.0, "pseudo": 1.0},
+    {"hops": 2, "alpha": 0.1, "decay": 1e-3, "similar": 0.0, "penalty": 1.0, "pseudo": 0.1},
+]
+_trained = partial(Entry, features=True, trained=True)
+_gcn = partial(networks.network, kind="gcn")
+
+
+def _without(*parts: str) -> Entry:
+    return _trained(gnn, [given | dict.fromkeys(parts, 0) for given in _GNN], public_only=True)
+
+
+PLAIN_GCN, OUR_GNN = "peer: PyG GCN", "GNN with our parts"
 ENTRIES = {
+    OUR_GNN: _trained(gnn, _GNN),
+    "GNN without the penalty": _without("penalty"),
+    "GNN without pseudo-labels": _without("pseudo"),
+    "GNN without either": _without("penalty", "pseudo"),
+    "GNN without any of our parts": _without("penalty", "pseudo", "similar", "refine"),
+    'GCN + "class" penalty': _trained(partial(_gcn, penalty="class"), _DECAYS),
+    'GCN + "weight" penalty': _trained(partial(_gcn, penalty="weight"), _DECAYS),
+    PLAIN_GCN: _trained(_gcn, _DECAYS),
+    "peer: PyG APPNP": _trained(partial(networks.network, kind="appnp"), _DECAYS),
+    "peer: PyG CorrectAndSmooth": _trained(networks.correct_and_smooth, _DECAYS),
+    "citations + feature graph": Entry(
+        propagation.joined,
+        _grid(hops=[4, 1], weight=[4.0, 16.0], alpha=[0.9, 0.8, 0.5]),
+        features=True,
+    ),
     "harmonic": Entry(propagation.harmonic),
     "harmonic, class mass": Entry(partial(propagation.harmonic, class_mass=True)),
     "Poisson": Entry(propagation.poisson),
-    "spreading, class mass": Entry(propagation.spreading, {"alpha": [0.8, 0.9, 0.95, 0.99]}),
+    "spreading, class mass": Entry(propagation.spreading, _grid(alpha=_ALPHAS)),
     "pseudo-labelling": Entry(
-        propagation.pseudo_label, {"threshold": [0.5, 0.7], "pseudo_weight": [0.3, 1.0]}
+        propagation.pseudo_label, _grid(threshold=[0.5, 0.7], pseudo_weight=[1.0, 0.3])
     ),
-    "citations + feature graph": Entry(
-        propagation.joined,
-        {"hops": [1, 4], "k": [100], "weight": [4.0, 16.0], "alpha": [0.5, 0.8, 0.9]},
-        features=True,
-    ),
-    "GNN + penalty + pseudo-labels": _network(networks.regularized, _PSEUDO | {"penalty": [0.1]}),
-    "GNN + penalty": _network(networks.regularized, _PENALTY, public_only=True),
-    "GNN + pseudo-labels": _network(networks.regularized, _PSEUDO, public_only=True),
-    "GNN alone": _network(networks.regularized, _DECAYS, public_only=True),
     "peer: PyG LabelPropagation": Entry(
-        propagation.pyg_label_propagation,
-        {"layers": [10, 50, 200], "alpha": [0.8, 0.9, 0.95, 0.99]},
+        propagation.pyg_label_propagation, _grid(layers=[50, 10, 200], alpha=_ALPHAS)
     ),
     "peer: GraphLearning Laplace": Entry(partial(propagation.graph_learning, model="laplace")),
     "peer: GraphLearning Poisson": Entry(partial(propagation.graph_learning, model="poisson")),
-    "peer: PyG CorrectAndSmooth": _network(networks.correct_and_smooth, _DECAYS),
-    "peer: PyG GCN": _network(partial(networks.peer, kind="gcn"), _DECAYS),
-    "peer: PyG APPNP": _network(partial(networks.peer, kind="appnp"), _DECAYS),
 }

@@ -3,6 +3,7 @@
 from functools import cache, cached_property
 from pathlib import Path
 
+import joblib
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -27,7 +28,7 @@ class Citations:
         self.x, self.edge_index = self.data.x, self.data.edge_index.long()
         self.classes, self.size = int(self.data.y.max()) + 1, len(self.data.y)
         self.joined = cache(self._joined)
-        self._similar = cache(self._similar)
+        self.digest = joblib.hash({key: value.numpy() for key, value in self.data})
 
     def split(self, per_class: int | str, seed: int) -> tuple[Tensor, Tensor, Tensor]:
         """Returns training, validation and test labels, each -1 outside its part.
@@ -43,22 +44,22 @@ class Citations:
             train = torch.zeros_like(train).index_fill(0, rows, True)
         return tuple(y.masked_fill(~mask, -1) for mask in (train, data.val_mask, data.test_mask))
 
-    def tf_idf(self) -> Tensor:
-        return F.normalize(self.x * (self.size / (1 + (self.x > 0).sum(dim=0))).log())
+    @cached_property
+    def words(self) -> Tensor:
+        """The bags of words at unit length, which every network reads."""
+        return F.normalize(self.x)
 
     @cached_property
     def topics(self) -> Tensor:
         """The words' main components, after one step over the citations has pooled them."""
-        x = APPNP(1, alpha=0.3)(self.tf_idf(), self.edge_index).numpy()
+        tf_idf = F.normalize(self.x * (self.size / (1 + (self.x > 0).sum(dim=0))).log())
+        x = APPNP(1, alpha=0.3)(tf_idf, self.edge_index).numpy()
         return torch.from_numpy(PCA(32, random_state=0).fit_transform(x))
-
-    def _similar(self, hops: int, k: int) -> Data:
-        x = APPNP(hops, alpha=0.1)(F.normalize(self.topics), self.edge_index)
-        return AugmentationGraph(k, cosine=True)(Data(x=x))
 
     def _joined(self, hops: int, k: int, weight: float) -> tuple[Tensor, Tensor]:
         """Joins the citations with a kNN graph of smoothed features, of mean degree ``weight``."""
-        similar = self._similar(hops, k)
+        x = APPNP(hops, alpha=0.1)(F.normalize(self.topics), self.edge_index)
+        similar = AugmentationGraph(k, cosine=True)(Data(x=x))
         scaled = similar.edge_weight * (weight * self.size / similar.edge_weight.sum())
         weights = torch.cat([torch.ones(self.edge_index.size(1)), scaled])
         return torch.cat([self.edge_index, similar.edge_index], dim=1), weights

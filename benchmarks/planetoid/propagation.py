@@ -34,14 +34,14 @@ def spreading(graph: Citations, y: Tensor, alpha: float) -> Tensor:
     return labels_of(_spread(graph, y, alpha, graph.edge_index))
 
 
-def joined_scores(graph: Citations, y: Tensor, hops: int, k: int, weight: float, alpha: float):
-    return _spread(graph, y, alpha, *graph.joined(hops, k, weight))
-
-
 def _spread(graph: Citations, y: Tensor, alpha: float, edge_index: Tensor, edge_weight=None):
     layer = SpreadingPropagation("abstain", alpha=alpha, tol=1e-6)
     mass = layer(y, edge_index, edge_weight=edge_weight).clamp(min=0)
     return normalize_class_mass(mass, torch.ones(graph.classes))
+
+
+def joined_scores(graph: Citations, y: Tensor, hops: int, weight: float, alpha: float) -> Tensor:
+    return _spread(graph, y, alpha, *graph.joined(hops, 100, weight))
 
 
 def joined(graph: Citations, y: Tensor, **settings: float) -> Tensor:

@@ -1,8 +1,12 @@
-"""A first layer for bags of words, which is many times faster than a dense one."""
+"""Layers for bags of words and fixed graphs, which are many times faster than dense ones."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch_geometric.nn.conv.gcn_conv import gcn_norm
+from torch_geometric.utils import coalesce
+
+from pyg_augprop.functional.adjacency import csr_product, to_csr
 
 
 def _entries(matrix: Tensor) -> tuple[Tensor, Tensor]:
@@ -38,7 +42,35 @@ class SparseInput(nn.Module):
         self.bias = nn.Parameter(torch.zeros(width))
 
     def forward(self) -> Tensor:
-        values = self.values
-        if self.training:
-            values = values * (torch.rand_like(values) >= self.dropout) / (1 - self.dropout)
+        values = drop(self.values, self.dropout * self.training)
         return _SparseProduct.apply(self, values, self.weight) + self.bias
+
+
+class _SymmetricProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, matrix: Tensor, x: Tensor) -> Tensor:
+        ctx.matrix = matrix
+        return csr_product(matrix, x.detach())
+
+    @staticmethod
+    def backward(ctx, grad: Tensor):
+        return None, csr_product(ctx.matrix, grad)
+
+
+class Hops:
+    """APPNP's propagation over an undirected graph, by sparse products."""
+
+    def __init__(self, edge_index: Tensor, edge_weight: Tensor | None, size: int, alpha: float):
+        (row, col), weight = coalesce(*gcn_norm(edge_index, edge_weight, size))
+        self.matrix, self.alpha = to_csr(row, col, weight, size), alpha
+
+    def __call__(self, start: Tensor, hops: int) -> Tensor:
+        x = start
+        for _ in range(hops):
+            x = _SymmetricProduct.apply(self.matrix, x).lerp(start, self.alpha)
+        return x
+
+
+def drop(x: Tensor, share: float) -> Tensor:
+    """Dropout, which is cheaper than torch's on a CPU."""
+    return x * ((torch.rand_like(x) >= share) / (1 - share)) if share else x
