@@ -1,4 +1,7 @@
-"""Learns which features should decide an edge's weight, by differentiating through the solve."""
+"""Learns which features should decide an edge's weight, by differentiating through the solve.
+
+Some labels judge what the others propagate, so this needs several labels a class.
+"""
 
 import torch
 import torch.nn.functional as F

@@ -16,21 +16,21 @@ labelled = torch.cat([(y == digit).nonzero()[:5, 0] for digit in range(10)])
 
 encoder, head = nn.Sequential(nn.Linear(64, 128), nn.ReLU()), nn.Linear(128, 10)
 optimizer = torch.optim.Adam([*encoder.parameters(), *head.parameters()], lr=0.003)
-penalty = Compose([AugmentationGraph(k=5), LaplacianReg(normalization="weight")])
+penalty = Compose([AugmentationGraph(k=5), LaplacianReg(normalization="class")])
 
 
 def augment(batch: torch.Tensor) -> torch.Tensor:
     return batch + 0.1 * torch.randn_like(batch)
 
 
-for _ in range(150):
+for step in range(150):
     supervised = F.cross_entropy(head(encoder(augment(x[labelled]))), y[labelled])
     # The encoder learns from the labels alone, so the views' embeddings carry no gradient.
     with torch.no_grad():
         views = encoder(augment(x[torch.randperm(len(x))[:256]].repeat(2, 1)))
     graph = penalty(Data(x=views, prob=head(views).softmax(dim=1)))
     optimizer.zero_grad()
-    (supervised + graph.laplacian_reg).backward()
+    (supervised + min(1, step / 75) * graph.laplacian_reg).backward()
     optimizer.step()
 
 unlabelled = torch.ones(len(x), dtype=torch.bool).index_fill(0, labelled, False)

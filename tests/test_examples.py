@@ -1,6 +1,7 @@
 import re
 import runpy
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -17,12 +18,12 @@ ROOT = Path(__file__).parents[1]
 class Communities(InMemoryDataset):
     """Stands in for Cora, which would have to be downloaded."""
 
-    def __init__(self, *_):
+    def __init__(self, *_, labels=5, features=True):
         super().__init__()
-        y, train = torch.arange(300) // 100, torch.arange(300) % 100 < 5
+        y, train = torch.arange(300) // 100, torch.arange(300) % 100 < labels
         edge_index = stochastic_blockmodel_graph([100] * 3, 0.08 * torch.eye(3) + 0.005)
-        x = torch.eye(8)[y] + torch.randn(300, 8)
-        self.data = Data(x, edge_index, y=y, train_mask=train, test_mask=~train)
+        x = 2 * torch.eye(8)[y] + torch.randn(300, 8) if features else None
+        self.data = Data(x, edge_index, y=y, train_mask=train, test_mask=~train, num_nodes=300)
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.stem)
@@ -31,6 +32,15 @@ def test_example(script, monkeypatch):
     monkeypatch.setattr(sys, "argv", [str(script)])
     names = runpy.run_path(str(script), run_name="__main__")
     assert names["accuracy"] > max(0.75, names.get("before", 0) + 0.1)
+
+
+@pytest.mark.parametrize("features", [True, False])
+@pytest.mark.parametrize("name", ["cora_propagation", "gcn"])
+def test_graph_examples_with_one_label_a_class(name, features, monkeypatch):
+    dataset = partial(Communities, labels=1, features=features)
+    monkeypatch.setattr("torch_geometric.datasets.Planetoid", dataset)
+    monkeypatch.setattr(sys, "argv", [name])
+    assert runpy.run_path(str(ROOT / "examples" / f"{name}.py"))["accuracy"] > 0.7
 
 
 def run_snippets(page, count):
