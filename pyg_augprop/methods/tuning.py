@@ -53,6 +53,9 @@ GRAPH_POWER, GRAPH_KNEE = 1.25, 0.3
 GRAPH_AXES = 128
 #: Their count is rounded up to a multiple of this, so that a new class seldom needs a new graph.
 GRAPH_AXES_STEP = 32
+#: The metric is left out if its graph cuts the probe's classes this much more than the plain one,
+#: as with most texts. The probe sees plain distances, so a little more is to be expected.
+METRIC_CUT = 1.06
 #: Above this many rows on a CPU, the exact search takes minutes.
 APPROXIMATE_ABOVE = 300_000
 
@@ -62,14 +65,14 @@ APPROXIMATE_ABOVE = 300_000
 SPREADING_ALPHA = 0.99
 #: Scores need not be exact: the solve's tolerance, and the floor under their logarithm.
 SPREADING_TOLERANCE = 1e-3
-#: Spreading and the probe agree on less of the pool, above chance, than the first number where
-#: classes cut across the graph, and on more than the second where they are its clusters.
-AGREEMENT_RANGE = (0.33, 0.48)
+#: Spreading and the probe agree on this share of the pool, above chance, even where classes cut
+#: across the graph: at 2⁰ and from 2⁴ labels a class. Clusters give so much more.
+AGREEMENT_ANYWAY, CLEAR_AGREEMENT = ((0, 4), (0.33, 0.5)), 0.14
 #: For clusters, spreading's expected say at one label a class, and the power of their count by
 #: which it fades, as the probe catches up.
-SPREADING_SHARE, SPREADING_FADE = 0.8, 0.25
-#: Classes count as half separate where their cut is this share of chance's.
-CLEAN_CUT = 0.05
+SPREADING_SHARE, SPREADING_FADE = 0.8, 0.4
+#: Classes are separate where their cut is the first share of chance's, and not from the second.
+CLEAN_CUTS = (0.04, 0.07)
 #: With no label to hold out, both models get this mean confidence: about what one label earns.
 BLIND_CONFIDENCE = 0.5
 #: A confidence that is set is at least this far from chance to 1, which matters for two classes.
@@ -94,7 +97,7 @@ COUNT_NOISE = 1.0
 SKEW_STEPS, MOST_SKEW = 6, 1.25
 #: Where it lies without evidence, and how much further if classes are not clusters: holding
 #: those to a guess gains nothing.
-USUAL_SKEW, UNCLUSTERED_SKEW = 0.1, 0.2
+USUAL_SKEW, UNCLUSTERED_SKEW = 0.05, 0.25
 #: One label a class puts EM's estimate up to this many nats from equal classes by chance.
 CHANCE_SKEW = 0.25
 #: The nats of held-out evidence that it takes to move all the way, and those for each label: a
@@ -111,7 +114,7 @@ TARGET_CONFIDENCE = 0.8
 CONFIDENCE_POWER = 2
 #: Sinkhorn steps towards the prior. A few move examples between overlapping classes and leave
 #: separate ones alone, so a wrong prior costs little where the data is clear.
-BALANCING_STEPS = 5
+BALANCING_STEPS = 8
 #: Smoothing weighs a node's own probabilities and its neighbours' equally. Each step halves
 #: the distance to the harmonic solution, and targets need no more than a few percent.
 SMOOTHING_SHARE, SMOOTHING_STEPS = 0.5, 3
@@ -121,8 +124,9 @@ SMOOTHING_FLOOR = 1e-4
 STEPS_A_ROUND = 20
 #: Adam's rate in the first round, which starts from zero, and in the others.
 FIRST_RATE, LATER_RATE = 0.06, 0.012
-#: The decay on the mean loss, times the number of labels: few labels bear only a simple head.
-ROUND_DECAY = 0.003
+#: The decay on the mean loss, times the root of labels x rows: few bear only a simple head. Where
+#: classes are not clusters it takes the place of smoothing, and is so many times as large.
+ROUND_DECAY, UNCLUSTERED_DECAY = 0.06, 3
 
 # Heads that learn the pool's labels
 

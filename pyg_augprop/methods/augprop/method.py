@@ -16,6 +16,7 @@ from pyg_augprop.methods.augprop.diffusion import Diffusion
 from pyg_augprop.methods.augprop.prior import ClassMass, estimate_prior
 from pyg_augprop.methods.augprop.teacher import Teacher, with_spreading
 from pyg_augprop.methods.calibration import factor_for
+from pyg_augprop.methods.graph import cut_over_chance
 from pyg_augprop.methods.head import Head, affine_scores
 from pyg_augprop.methods.method import BatchedMethod
 from pyg_augprop.methods.pool import Pool
@@ -74,15 +75,16 @@ class AugProp(BatchedMethod):
         return replace(self, class_prior=shares)
 
     def graph(self, pool: Pool, num_classes: int) -> UndirectedGraph:
-        return pool.joint_graph(num_classes) if self._uses("metric") else pool.graph
+        return pool.space(num_classes).graph if self._uses("metric") else pool.graph
 
     def cross_fit(self, probe: FittedProbe) -> Fit:
         pool, folds = probe.pool, probe.folds
-        diffusion = Diffusion(self.graph(pool, len(folds.counts)), folds)
         linear = probe.adapted_to(torch.ones_like(folds.counts))
         if not len(folds.held):
             linear *= factor_for(affine_scores(pool.x, linear), tuning.BLIND_CONFIDENCE)
         teacher = Teacher(affine_scores(pool.x, linear))
+        learned = self._uses("metric") and _suits_metric(pool, teacher.logits[:, 0])
+        diffusion = Diffusion(pool.joint_graph(len(folds.counts)) if learned else pool.graph, folds)
         rows = probe.known[sample(len(probe.known), tuning.PRIOR_SAMPLE, seeded(0), pool.device)]
         probe_mass = mass = ClassMass(teacher.logits[rows])
         if self._uses("spreading"):
@@ -92,7 +94,7 @@ class AugProp(BatchedMethod):
         teacher.logits += mass.offsets_to(prior)
         linear[-1] += probe_mass.offsets_to(prior)
         # The learned metric favours what neighbours share, which only helps classes that do.
-        metric = pool.metric(self._uses("metric") and teacher.clustered > 1 / 2)
+        metric = pool.metric(learned and teacher.clustered > 1 / 2)
         student = Student(pool.views, probe.known, metric, folds.seed)
         affine, logits = self._self_train(probe, teacher, student, diffusion, prior, rows)
         chosen = {"class_prior": prior[0].tolist(), "spreading_share": teacher.graph_share}
@@ -145,11 +147,12 @@ class AugProp(BatchedMethod):
         folds, x, metric = probe.folds, probe.pool.x, student.metric
         logits, affine = teacher.logits, student.blank(teacher.logits)
         # The first labels count for more where the graph knows what a linear head cannot express.
-        anchor = max(tuning.LEAST_ANCHOR, teacher.graph_share**2 * teacher.separate**0.5)
+        anchor = max(tuning.LEAST_ANCHOR, teacher.graph_share**2 * teacher.curved)
         share = tuning.SMOOTHING_SHARE * teacher.clustered * self._uses("smoothing")
         usual = float(class_softmax(logits[rows, 0]).amax(dim=1).mean())
         sharp = max(tuning.TARGET_CONFIDENCE, (1 + usual) / 2)
-        decay = tuning.ROUND_DECAY / len(folds.rows)
+        decay = tuning.ROUND_DECAY / (len(folds.rows) * len(x)) ** 0.5
+        decay *= tuning.UNCLUSTERED_DECAY ** (1 - teacher.clustered)
 
         for left in reversed(range(self.rounds if self._uses("self_training") else 1)):
             target = logits * factor_for(logits[rows], sharp)
@@ -170,6 +173,12 @@ class AugProp(BatchedMethod):
         ours, first = (folds.held_out_of_pool(scores) for scores in (logits, teacher.logits))
         mix = folds.judge(prior[0]).mix(ours, first, expected=anchor)
         return affine, mix(logits, teacher.logits)
+
+
+def _suits_metric(pool: Pool, logits: Tensor) -> bool:
+    """Tells whether the learned metric keeps the probe's classes about as close as they were."""
+    cuts = [cut_over_chance(graph, logits.argmax(dim=1)) for graph in pool.graphs(logits.size(1))]
+    return cuts[0] <= tuning.METRIC_CUT * cuts[-1]
 
 
 def _favour_confident_(prob: Tensor, threshold: float) -> None:
