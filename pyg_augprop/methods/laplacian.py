@@ -10,12 +10,23 @@ from torch_geometric.data import Data
 from pyg_augprop.functional.checks import check_choice, check_positive
 from pyg_augprop.functional.energy import LAPLACIANS
 from pyg_augprop.functional.sampling import sample, seeded
-from pyg_augprop.methods import ledger, tuning
+from pyg_augprop.methods import ledger
 from pyg_augprop.methods.head import affine_scores
 from pyg_augprop.methods.linear import LOSSES
 from pyg_augprop.methods.method import BatchedMethod
 from pyg_augprop.methods.probe import Fit, FittedProbe
 from pyg_augprop.transforms import LaplacianReg
+
+#: Each form's coefficients to choose among. With more, "weight" collapses to one class.
+LAMBDAS = {"class": (2.0, 6.0), "weight": (0.1, 0.3)}
+#: A smaller coefficient, or the probe, must win by this much held-out loss, in nats. Less is noise.
+LEAST_EVIDENCE = 3.0
+#: Adam's rate, as a share of the probe's typical weight. Longer steps forget which class is which.
+RATE = 0.4
+#: The class form takes over from the probe's weight decay, which keeps a head from being sure.
+KEPT_DECAY = 0.02
+#: The share of a minibatch graph's nodes that are labelled.
+LABELLED_SHARE = 1 / 8
 
 
 @dataclass
@@ -23,7 +34,8 @@ class Laplacian(BatchedMethod):
     """Trains on from the probe with :class:`~pyg_augprop.LaplacianReg` over the views.
 
     Args:
-        lam: The coefficient of the weight-normalised penalty. By default it is cross-validated.
+        lam: The coefficient that the penalty rises to. By default it is cross-validated.
+        normalization: ``"class"``, or ``"weight"``, which a constant prediction minimises.
         tau: The softmax's temperature.
         steps: The number of Adam steps.
         scope: A graph on each ``"batch"``, or one on the whole ``"pool"``.
@@ -34,17 +46,19 @@ class Laplacian(BatchedMethod):
 
     lam: float | None = None
     tau: float = 1.0
-    steps: int = 100
+    steps: int = 300
     scope: str = "batch"
-    batch_size: int = 1024
-    view_weight: float = 0.0
+    batch_size: int = 512
+    view_weight: float = 2.0
     laplacian: str = "combinatorial"
+    normalization: str = "class"
     needs_graph = True
 
     def check(self) -> None:
         super().check()
         check_positive(tau=self.tau, steps=self.steps, batch_size=self.batch_size)
         check_choice("scope", self.scope, ("batch", "pool"))
+        check_choice("method.normalization", self.normalization, tuple(LAMBDAS))
         check_choice("laplacian", self.laplacian, LAPLACIANS)
         for name, value in {"method.lam": self.lam or 0, "view_weight": self.view_weight}.items():
             if not 0 <= value < math.inf:
@@ -53,24 +67,17 @@ class Laplacian(BatchedMethod):
     def cross_fit(self, probe: FittedProbe) -> Fit:
         """Trains with each ``lambda`` side by side, and keeps the best held out."""
         folds, x = probe.folds, probe.pool.x
-        lambdas = tuning.LAMBDAS if self.lam is None else (self.lam,)
+        lambdas = LAMBDAS[self.normalization] if self.lam is None else (self.lam,)
         trained, curve = self._train(probe, lambdas)
 
-        def held_out_loss(affine: Tensor) -> float:
-            return folds.judge().calibrated_loss(folds.held_out_linear(x, affine))
-
-        def largest_class(affine: Tensor) -> float:
-            return float(affine_scores(x, affine[:, 0]).argmax(dim=1).bincount().max() / len(x))
-
-        # A constant prediction has no penalty, so a head that is halfway to one is passed over.
-        limit = (1 + largest_class(probe.linear.affine)) / 2
-        heads = zip(lambdas, trained, strict=True)
-        options = {lam: affine for lam, affine in heads if largest_class(affine) <= limit}
-        if not options:
-            ledger.note("The penalty pulled the head towards one class, so this is the probe.")
-        if self.lam is None or not options:
+        options = dict(zip(lambdas, trained, strict=True))
+        if self.lam is None:
             options[0.0] = probe.linear.affine
-        lam = min(options, key=lambda lam: held_out_loss(options[lam]))
+        losses = {
+            lam: folds.judge().calibrated_loss(folds.held_out_linear(x, affine))
+            for lam, affine in options.items()
+        }
+        lam = max(lam for lam in options if losses[lam] <= min(losses.values()) + LEAST_EVIDENCE)
         if lam in lambdas:
             ledger.current().losses += [(flops, loss[lambdas.index(lam)]) for flops, loss in curve]
         return probe.fit_of(options[lam], weight_decay=probe.linear.decay, lam=lam)
@@ -90,32 +97,36 @@ class Laplacian(BatchedMethod):
             return sample(len(rows), self.batch_size, generator, rows.device)
 
         affine = torch.stack([start] * len(lambdas), dim=1).requires_grad_()
-        optimizer = torch.optim.Adam([affine], lr=tuning.LAPLACIAN_RATE * float(start[:-1].std()))
+        optimizer = torch.optim.Adam([affine], lr=RATE * float(start[:-1].std()))
         schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, self.steps)
-        # The penalty sums squares over columns, so these roots give each head its own lambda.
-        roots = start.new_tensor(lambdas).sqrt().view(-1, 1, 1)
+        regularizer = LaplacianReg(self.normalization, self.laplacian)
+        coefficients, decay = start.new_tensor(lambdas), probe.linear.decay / len(folds.rows)
+        if self.normalization == "class":
+            coefficients *= folds.members  # It averages over members, where the other terms sum.
+            decay *= KEPT_DECAY if self.weight_decay is None else 1
         pool_data = graph_of(nodes[:, probe.known]) if self.scope == "pool" else None
         unlabelled = probe.known[torch.isin(probe.known, folds.unlabelled)]
         weights, curve = folds.weights(), []
-        for _ in range(self.steps):
+        for step in range(1, self.steps + 1):
             labels = batch_of(folds.rows)
             rows, data = folds.rows[labels], pool_data
             if data is None:
-                anchors = rows[: int(self.batch_size * tuning.LABELLED_SHARE) + 1]
+                anchors = rows[: int(self.batch_size * LABELLED_SHARE) + 1]
                 others = unlabelled[batch_of(unlabelled)]
                 data = graph_of(nodes[:, torch.cat([anchors, others])])
             prob = (affine_scores(data.x, affine) / self.tau).softmax(dim=-1)
-            data.prob = (prob * roots).flatten(1)
-            penalty = LaplacianReg("weight", self.laplacian)(data).laplacian_reg
+            heads = (data.update({"prob": head.flatten(1)}) for head in prob.unbind(dim=1))
+            penalties = torch.stack([regularizer(one).laplacian_reg for one in heads])
+            # A slow rise lets the labels decide which cluster is which class.
+            penalty = coefficients @ penalties * (step / self.steps)
 
             labelled = views[:, rows].flatten(0, 1)
             scores = affine_scores(labelled, affine).permute(1, 3, 2, 0)
             target = folds.one_hot[labels].T.repeat(1, len(views)).unsqueeze(1)
             losses = LOSSES[self.loss](scores, target)
             supervised = (losses * weights[labels].T.repeat(1, len(views))).mean(dim=2)
-            decay = probe.linear.decay / len(folds.rows) * affine[:-1].square().sum() / 2
             optimizer.zero_grad()
-            (supervised.sum() + decay + penalty).backward()
+            (supervised.sum() + decay * affine[:-1].square().sum() / 2 + penalty).backward()
             optimizer.step()
             schedule.step()
             ledger.spend(4 * (len(data.x) + len(labelled)) * affine.numel())
