@@ -1,25 +1,21 @@
 """Are the estimate, the statuses and the accepted rows true? Prints the tables of docs/trust.md."""
 
-import argparse
-import json
-import logging
-from itertools import product
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import replace
 
 import pandas as pd
 from joblib import Parallel, delayed
 
+from benchmarks.sets import LabelledSet, find_sets, parser
 from benchmarks.trust.scenarios import PRECISIONS, play
 from pyg_augprop.evaluation.tables import markdown, mean_and_spread
 
 COUNTS = ("1 a class", "4 a class", "16 a class")
 
 
-def cell(path: Path, seed: int, cache: Path) -> list[dict]:
-    logging.disable(logging.WARNING)
-    if not (kept := cache / f"{path.stem}-{seed}.json").exists():
-        kept.write_text(json.dumps(list(play(path, seed))))
-    return [record | {"set": path.stem} for record in json.loads(kept.read_text())]
+def records(data: LabelledSet, seeds: Sequence[int]) -> list[dict]:
+    draws = [data.cell("ours", ("trust", s), lambda s=s: list(play(data, s))) for s in seeds]
+    return [record | {"set": data.name} for draw in draws for record in draw]
 
 
 def show(title: str, table: pd.DataFrame) -> None:
@@ -86,19 +82,9 @@ def report(runs: pd.DataFrame) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suite", type=Path, help="a folder of fully labelled .npz files")
-    parser.add_argument("cache", type=Path, help="keeps finished cells; empty it after a change")
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
-    parser.add_argument("--sets", nargs="+")
-    parser.add_argument("--jobs", type=int, default=-1)
-    options = parser.parse_args()
-    options.cache.mkdir(parents=True, exist_ok=True)
-    paths = [p for p in sorted(options.suite.glob("*.npz")) if not p.stem.endswith("-outside")]
-    paths = [path for path in paths if not options.sets or path.stem in options.sets]
-    jobs = (
-        delayed(cell)(path, seed, options.cache) for seed, path in product(options.seeds, paths)
-    )
+    options = parser(__doc__).parse_args()
+    sets = find_sets(options.suite, options.cache, options.sets)
+    jobs = (delayed(records)(replace(data), options.seeds) for data in sets)
     report(pd.DataFrame([record for done in Parallel(options.jobs)(jobs) for record in done]))
 
 

@@ -1,27 +1,15 @@
 """The ways in which users come by their labels, played on one set with one seed."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.sets import LabelledSet, answer_a_list, equal_labels
 from pyg_augprop import Result, fit
 
 LIST_ROWS = 100
 PRECISIONS = (0.9, 0.95)
-
-
-def equal_labels(y: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    given = np.full(len(y), -1)
-    for label in np.unique(y[y >= 0]):
-        given[rng.permutation(np.flatnonzero(y == label))[:count]] = label
-    return given
-
-
-def answer_a_list(result: Result, y: np.ndarray) -> Result:
-    asked = result.review(LIST_ROWS)
-    return result.update(asked.assign(label=y[asked.id]))
 
 
 def observe(scenario: str, result: Result, y: np.ndarray) -> dict:
@@ -50,15 +38,14 @@ def observe(scenario: str, result: Result, y: np.ndarray) -> dict:
     return {key: value if key == "scenario" else float(value) for key, value in record.items()}
 
 
-def play(path: Path, seed: int) -> Iterator[dict]:
-    with np.load(path) as arrays:
-        x, y = arrays["x"].astype(np.float32), arrays["y"]
-    rng, classes = np.random.default_rng(seed), int(y.max()) + 1
+def play(data: LabelledSet, seed: int) -> Iterator[dict]:
+    x, y, path, classes = data.x, data.y, data.path, data.classes
+    rng, start = np.random.default_rng(seed), data.start.update(seed=seed)
     for count in (1, 16, 4):
-        result = fit(x, given := equal_labels(y, count, rng), seed=seed)
+        result = start.update(given := equal_labels(y, count, rng))
         yield observe(f"{count} a class", result, y)
     for number in range(1, 5):
-        yield observe(f"round {number}", result := answer_a_list(result, y), y)
+        yield observe(f"round {number}", result := answer_a_list(result, y, LIST_ROWS), y)
 
     # Each labelled row gets a labelled twin: a copy, or one moved by a fifth of a column's spread.
     rows = np.flatnonzero(given >= 0)
@@ -67,13 +54,13 @@ def play(path: Path, seed: int) -> Iterator[dict]:
     yield observe("copies", twinned, np.r_[y, y[rows]])
 
     drawn = rng.permutation(len(y)) < max(40, 4 * classes)
-    yield observe("random", fit(x, np.where(drawn, y, -1), seed=seed), y)
+    yield observe("random", start.update(np.where(drawn, y, -1)), y)
 
     if classes >= 4:
         known = np.where(np.isin(y, rng.permutation(classes)[: classes // 4]), -1, y)
         count = 10 if path.stem.startswith("cifar10-") else 5
-        yield observe("missing", result := fit(x, equal_labels(known, count, rng), seed=seed), y)
-        yield observe("missing, one list", answer_a_list(result, y), y)
+        yield observe("missing", result := start.update(equal_labels(known, count, rng)), y)
+        yield observe("missing, one list", answer_a_list(result, y, LIST_ROWS), y)
 
     if (outside := path.with_stem(f"{path.stem}-outside")).exists():
         x = np.r_[x, np.load(outside)["x"]]

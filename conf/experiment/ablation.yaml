@@ -7,8 +7,9 @@ experiment:
   methods: [augprop, no_metric, no_spreading, no_self_training, no_smoothing, no_pseudo_labels]
   seeds: [0, 1, 2, 3, 4]
   variants:
-    no_metric: {name: augprop, without: [metric]}
-    no_spreading: {name: augprop, without: [spreading]}
-    no_self_training: {name: augprop, without: [self_training]}
-    no_smoothing: {name: augprop, without: [smoothing]}
-    no_pseudo_labels: {name: augprop, without: [pseudo_labels]}
+    augprop: {name: augprop, head: linear}
+    no_metric: {name: augprop, head: linear, without: [metric]}
+    no_spreading: {name: augprop, head: linear, without: [spreading]}
+    no_self_training: {name: augprop, head: linear, without: [self_training]}
+    no_smoothing: {name: augprop, head: linear, without: [smoothing]}
+    no_pseudo_labels: {name: augprop, head: linear, without: [pseudo_labels]}

@@ -7,4 +7,5 @@ experiment:
   methods: [augprop, augprop_mlp, laplacian, harmonic, pseudo_label]
   seeds: [0, 1, 2, 3, 4]
   variants:
+    augprop: {name: augprop, head: linear} # Like the probe.
     augprop_mlp: {name: augprop, head: mlp}

@@ -149,11 +149,5 @@ MLP_STEPS, MLP_BATCH = 800, 512
 
 # The baselines
 
-#: The penalty's coefficients to choose among. Larger ones collapse the head to one class.
-LAMBDAS = (0.1, 0.3, 1.0)
-#: Adam's rate, as a share of the probe's typical weight, from which the head trains on.
-LAPLACIAN_RATE = 0.05
-#: The share of a minibatch graph's nodes that are labelled.
-LABELLED_SHARE = 1 / 8
 #: Even a unanimous vote of a few neighbours is not certain.
 VOTE_TRUST = 0.99

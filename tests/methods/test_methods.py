@@ -54,6 +54,7 @@ CHANGES = [
     ("augprop", {"gamma": 0.5}),
     *(("laplacian", s) for s in ({"lam": 0.5}, {"tau": 0.5}, {"steps": 5}, {"scope": "pool"})),
     *(("laplacian", s) for s in ({"batch_size": 20}, {"view_weight": 1.0}, {"laplacian": "sym"})),
+    ("laplacian", {"normalization": "weight"}),
     ("harmonic", {"class_mass": False}),
     *(("pseudo_label", s) for s in ({"voters": 3}, {"threshold": 0.5}, {"max_rounds": 1})),
     ("pseudo_label", {"pseudo_weight": 0.1}),
@@ -64,7 +65,7 @@ CHANGES = [
 def test_each_setting_changes_the_fit(name, change):
     x, given, y = blobs([80, 40, 40], 6, spread=0.55)
     given[6:9] = 0
-    usual = {"laplacian": {"lam": 0.2, "batch_size": 60}, "pseudo_label": {"max_rounds": 3}}.get(
+    usual = {"laplacian": {"lam": 6.0, "batch_size": 60}, "pseudo_label": {"max_rounds": 3}}.get(
         name, {}
     )
     before = fit(x, given, views=x + 0.3 * torch.randn(2, *x.shape), method=quick(name, **usual))

@@ -1,0 +1,1 @@
+"""The default method against its peers, on a folder of fully labelled sets."""
