@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
+from torch import Tensor, nn
 
-from pyg_augprop.data.labels import Batch, Labels
+from pyg_augprop.backbones.base import Encoder
+from pyg_augprop.data.labels import NONE, Batch, Labels
 from pyg_augprop.fitting import embed
 from pyg_augprop.functional.checks import check_positive
 from pyg_augprop.functional.sampling import sample, seeded
@@ -27,11 +29,12 @@ class EncoderSettings:
     rebuild_every: int = 1
     steps: int = 50
     batch_size: int = 32
-    lr: float = 1e-5
+    lr: float | None = None
 
     def __post_init__(self) -> None:
-        names = ("epochs", "rebuild_every", "steps", "batch_size", "lr")
-        check_positive(**{f"encoder.{name}": getattr(self, name) for name in names})
+        for name in ("epochs", "rebuild_every", "steps", "batch_size", "lr"):
+            if getattr(self, name) is not None:
+                check_positive(**{f"encoder.{name}": getattr(self, name)})
         if self.epochs > 1 and not (self.fresh_views or self.finetune):
             raise ValueError(
                 "encoder.epochs needs encoder.fresh_views=true or encoder.finetune=true"
@@ -40,19 +43,26 @@ class EncoderSettings:
             raise ValueError("encoder.fresh_views needs encoder.epochs above 1")
 
 
+@torch.inference_mode(False)
+@torch.enable_grad()
 def finetune(frozen: Result, schedule: EncoderSettings) -> Result:
     """Alternates supervised steps of the encoder with new embeddings, graph and head."""
-    from pyg_augprop.backbones.image import ImageBackbone  # Importing timm takes seconds.
+    if not frozen.labels.names:
+        raise ValueError("Fine-tuning needs labels. Answer the review list first.")
+    backbone, examples, folds = copy.deepcopy(frozen.backbone), frozen.examples, frozen.folds
+    if not (isinstance(backbone, Encoder) and (weights := _weights(backbone))):
+        raise ValueError("Fine-tuning needs images or texts, and a backbone with weights")
+    if backbone.schedule is not None:  # It has seen labels that new folds would hold out.
+        raise ValueError("This encoder is tuned already. Fit anew, and fine-tune that result.")
+    backbone.is_published, backbone.schedule, views = False, schedule, examples.view_settings
 
-    backbone, examples, folds = copy.deepcopy(frozen.model.backbone), frozen.examples, frozen.folds
-    assert isinstance(backbone, ImageBackbone) and examples.images is not None
-    backbone.is_published, views = False, examples.view_settings
-
-    # One fold stays unseen by the encoder: only those labels can still validate and calibrate.
-    rows, y = folds.rows[folds.member != 1], folds.labels[folds.member != 1]
+    # One fold stays unseen by the encoder and by the fits that teach it: only those labels can
+    # still validate and calibrate.
+    rows, readable = folds.rows[folds.member != 1], torch.tensor(examples.readable_rows())
     spent = torch.zeros(len(frozen.pool), dtype=torch.bool).index_fill(0, rows, True)
-    taught = torch.tensor(examples.readable_rows())[rows].tolist()
-    seen = replace(frozen.labels, batches=(Batch("", {r: frozen.labels.names[r] for r in taught}),))
+    taught = {row: frozen.labels.names[row] for row in readable[rows].tolist()}
+    outside = {row: name for row, name in frozen.labels.answers.items() if name == NONE}
+    seen = replace(frozen.labels, batches=(Batch("", taught | outside),))
 
     def refit(labels: Labels, last: bool) -> Result:
         pool = replace(frozen.pool, raw=labels.examples.embeddings())
@@ -62,20 +72,21 @@ def finetune(frozen: Result, schedule: EncoderSettings) -> Result:
         )
 
     result, generator = refit(seen, last=False), seeded(frozen.seed)
-    optimizer = torch.optim.AdamW(backbone.parameters(), lr=schedule.lr)
+    optimizer = torch.optim.AdamW(weights, lr=schedule.lr or backbone.tuning_rate)
     passes = a_pool = len(frozen.pool) * len(frozen.pool.raw)
     for epoch in range(1, schedule.epochs + 1):
+        log.info(f"Epoch {epoch}: tuning the encoder for {schedule.steps:,} steps")
         head = copy.deepcopy(result.model.head).to(backbone.device)
+        y = result.labels.class_ids()  # The classes that go by name may change with each fit.
         for _ in range(schedule.steps):
-            batch = sample(len(rows), schedule.batch_size, generator, rows.device)
-            fresh = replace(views, seed=int(torch.randint(2**62, (), generator=generator)))
-            inputs = backbone.training_batch([examples.images[taught[i]] for i in batch], fresh)
-            scores = head(backbone.requires_grad_(True).embed(inputs))
+            batch = rows[sample(len(rows), schedule.batch_size, generator, rows.device)]
+            seed = int(torch.randint(2**62, (), generator=generator))
+            inputs = backbone.training_batch(examples, readable[batch].tolist(), seed)
+            scores = head(backbone.embed(inputs))
             target = F.one_hot(y[batch], scores.size(1)).to(scores.device)
             optimizer.zero_grad()
             LOSSES[frozen.method.loss](scores, target).mean().backward()
             optimizer.step()
-            backbone.requires_grad_(False)
             passes += _PASSES_A_STEP * len(batch)
         last = epoch == schedule.epochs
         if last or epoch % schedule.rebuild_every == 0:
@@ -84,9 +95,16 @@ def finetune(frozen: Result, schedule: EncoderSettings) -> Result:
             embedded = embed(examples, backbone, fresh, None)
             result = refit(replace(frozen.labels if last else seen, examples=embedded), last)
             passes += a_pool
+    backbone.requires_grad_(False).zero_grad()
 
     # The baseline stays the probe on the frozen encoder.
     cost = {"encoder_passes": passes, "encoder_flops": passes * backbone.flops}
     name = "tuned_probe" if result.name == "probe" else result.name
     result.metrics = {name: result.metrics[result.name] | cost, "probe": frozen.metrics["probe"]}
     return result
+
+
+def _weights(backbone: Encoder) -> list[Tensor]:
+    """Thaws all but the tables of tokens, of which a few labels would move a few rows alone."""
+    tables = {m.weight for m in backbone.modules() if isinstance(m, nn.Embedding)}
+    return [weight.requires_grad_() for weight in backbone.parameters() if weight not in tables]

@@ -203,6 +203,19 @@ class Result:
             spent=self._spent,
         )
 
+    def finetune(self, **settings: Any) -> "Result":
+        """Trains a copy of the encoder of images or texts on the labels, and fits again.
+
+        Args:
+            settings: The trainer's ``encoder`` settings, such as ``steps`` or ``lr``.
+
+        Returns:
+            A new result. Its estimate rests on the fifth of the labels that the encoder never saw.
+        """
+        from pyg_augprop.finetune import EncoderSettings, finetune
+
+        return finetune(self, EncoderSettings(finetune=True, **settings))
+
     def predict(self, data: Any) -> pd.DataFrame:
         """Returns a table like ``predictions`` for new examples, by the saved model alone."""
         return self.model.predict(data)

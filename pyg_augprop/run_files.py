@@ -59,6 +59,7 @@ def _settings(result: "Result") -> dict[str, Any]:
         data["text_column" if examples.kind == "text" else "feature_columns"] = examples.columns
     if isinstance(backbone, Encoder):
         settings["backbone"] = backbone.settings
+        settings |= {"encoder": backbone.schedule} if backbone.schedule else {}
     rest = {"method": describe(result.method), "graph": result.pool.settings, "seed": result.seed}
     return settings | rest
 

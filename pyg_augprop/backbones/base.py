@@ -89,10 +89,14 @@ class Encoder(Backbone):
 
     Attributes:
         is_published: Whether the name alone gives these weights. Clear it before changing them.
+        tuning_rate: The learning rate that suits it.
+        schedule: The settings by which it was fine-tuned, if it was.
     """
 
     settings: BackboneSettings
     is_published: bool
+    tuning_rate: ClassVar[float]
+    schedule: Any = None
 
     @property
     def device(self) -> torch.device:
@@ -110,6 +114,10 @@ class Encoder(Backbone):
         dtype = torch.bfloat16 if self.mixed_precision else None
         with torch.autocast(self.device.type, dtype, enabled=dtype is not None):
             return self(inputs)
+
+    def training_batch(self, examples: Examples, rows: list[int], seed: int) -> Any:
+        """Returns the input for these rows. Another seed may give other views of them."""
+        raise NotImplementedError
 
     def refuse_other_weights(self) -> None:
         raise ValueError(

@@ -33,6 +33,7 @@ class ImageBackbone(Encoder):
     """
 
     kind, takes, format_version = "image", "images", 2
+    tuning_rate = 1e-5
     mean: Tensor
     std: Tensor
 
@@ -79,10 +80,13 @@ class ImageBackbone(Encoder):
         x, *augmented = embedded.values
         return replace(examples, x=x, views=augmented, unreadable=unreadable, view_settings=views)
 
-    def training_batch(self, images: Sequence[Picture], views: ViewSettings) -> Tensor:
-        """Returns one random view of each picture. Another ``views.seed`` gives fresh ones."""
+    def training_batch(self, examples: Examples, rows: list[int], seed: int) -> Tensor:
+        assert examples.images is not None
+        images = [examples.images[row] for row in rows]
         decoded, keys = list(map(self.decode, images)), list(map(fingerprint, images))
-        return self.view_batch(decoded, keys, replace(views, count=1))[:, 1]
+        return self.view_batch(decoded, keys, replace(examples.view_settings, count=1, seed=seed))[
+            :, 1
+        ]
 
     def decode(self, picture: Picture) -> Decoded:
         return decode(picture, canvas_size(self.size), self.preprocessing)

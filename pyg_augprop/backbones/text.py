@@ -53,6 +53,7 @@ class TextBackbone(Encoder):
     """
 
     kind, takes = "text", "texts"
+    tuning_rate = 3e-5
 
     def __init__(self, settings: BackboneSettings) -> None:
         super().__init__()
@@ -124,6 +125,10 @@ class TextBackbone(Encoder):
     def embed_names(self, names: list[str]) -> Tensor:
         starts = range(0, len(names), _NAMES_AT_ONCE)
         return torch.cat([self.embed(names[at : at + _NAMES_AT_ONCE]).cpu() for at in starts])
+
+    def training_batch(self, examples: Examples, rows: list[int], seed: int) -> list[str]:
+        assert examples.texts is not None
+        return [examples.texts[row] for row in rows]
 
     def _embed_distinct(self, texts: np.ndarray, lengths: np.ndarray, root: Path | None) -> Tensor:
         budget = _CPU_TOKENS if self.device.type == "cpu" else _GPU_TOKENS

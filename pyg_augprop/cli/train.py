@@ -52,7 +52,7 @@ def run(composed: DictConfig) -> None:
             (method,) = methods.values()
             log.info(f"Fitting {describe(method)['name']}" if labels.classes else "Starting")
             result = Result(*parts, method=method, seed=config.seed)
-            result = finetune(result, encoder) if encoder.finetune and labels.classes else result
+            result = finetune(result, encoder) if encoder.finetune and labels.names else result
             settings |= {"method": describe(method), "graph": asdict(graph)}
             files = run_files(
                 result, _shown(folder), config.review, config.report, settings, config.precision
@@ -92,8 +92,10 @@ def _read(config: TrainConfig) -> Labels:
         examples = read_cifar10(Path(str(data.root)))
     else:
         examples = read_pool(data.root, bool(data.labels_file or config.previous), data.table())
-    if examples.images is None and (encoder.finetune or encoder.fresh_views):
-        raise ValueError("encoder.finetune and encoder.fresh_views need images")
+    if encoder.finetune and examples.kind not in ("image", "text"):
+        raise ValueError("encoder.finetune needs images or texts")
+    if encoder.fresh_views and examples.images is None:
+        raise ValueError("encoder.fresh_views needs images")
     if encoder.finetune and config.backbone.name == PIXELS:
         raise ValueError("encoder.finetune needs a backbone with weights")
     if encoder.fresh_views and not config.views.count:

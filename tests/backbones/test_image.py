@@ -84,10 +84,10 @@ def test_the_pool_settles_white_for_later_images(tmp_path):
 
 def test_a_training_batch_is_the_first_view_of_its_seed(photos):
     backbone, examples = ImageBackbone(BackboneSettings(size=4)), list_images(photos.folder)
-    batch = backbone.training_batch(examples.images, ViewSettings(seed=3))
-    expected = backbone.embed_examples(examples, ViewSettings(seed=3), None).views[0]
-    torch.testing.assert_close(backbone.embed(batch), expected)
-    assert not torch.equal(batch, backbone.training_batch(examples.images, ViewSettings(seed=4)))
+    examples = backbone.embed_examples(examples, ViewSettings(seed=3), None)
+    batch = backbone.training_batch(examples, [7, 2], seed=3)
+    torch.testing.assert_close(backbone.embed(batch), examples.views[0][[7, 2]])
+    assert not torch.equal(batch, backbone.training_batch(examples, [7, 2], seed=4))
 
 
 class OnlyWhatAppleHas(TorchDispatchMode):
