@@ -49,11 +49,12 @@ def finetune(frozen: Result, schedule: EncoderSettings) -> Result:
     """Alternates supervised steps of the encoder with new embeddings, graph and head."""
     if not frozen.labels.names:
         raise ValueError("Fine-tuning needs labels. Answer the review list first.")
-    backbone, examples, folds = copy.deepcopy(frozen.backbone), frozen.examples, frozen.folds
-    if not (isinstance(backbone, Encoder) and (weights := _weights(backbone))):
+    encoder, examples, folds = frozen.backbone, frozen.examples, frozen.folds
+    if not (isinstance(encoder, Encoder) and list(encoder.parameters())):
         raise ValueError("Fine-tuning needs images or texts, and a backbone with weights")
-    if backbone.schedule is not None:  # It has seen labels that new folds would hold out.
+    if encoder.schedule is not None:  # It has seen labels that new folds would hold out.
         raise ValueError("This encoder is tuned already. Fit anew, and fine-tune that result.")
+    backbone = copy.deepcopy(encoder).to(encoder.device)
     backbone.is_published, backbone.schedule, views = False, schedule, examples.view_settings
 
     # One fold stays unseen by the encoder and by the fits that teach it: only those labels can
@@ -72,7 +73,7 @@ def finetune(frozen: Result, schedule: EncoderSettings) -> Result:
         )
 
     result, generator = refit(seen, last=False), seeded(frozen.seed)
-    optimizer = torch.optim.AdamW(weights, lr=schedule.lr or backbone.tuning_rate)
+    optimizer = torch.optim.AdamW(_thaw_(backbone), lr=schedule.lr or backbone.tuning_rate)
     passes = a_pool = len(frozen.pool) * len(frozen.pool.raw)
     for epoch in range(1, schedule.epochs + 1):
         log.info(f"Epoch {epoch}: tuning the encoder for {schedule.steps:,} steps")
@@ -104,7 +105,7 @@ def finetune(frozen: Result, schedule: EncoderSettings) -> Result:
     return result
 
 
-def _weights(backbone: Encoder) -> list[Tensor]:
+def _thaw_(backbone: Encoder) -> list[Tensor]:
     """Thaws all but the tables of tokens, of which a few labels would move a few rows alone."""
     tables = {m.weight for m in backbone.modules() if isinstance(m, nn.Embedding)}
     return [weight.requires_grad_() for weight in backbone.parameters() if weight not in tables]

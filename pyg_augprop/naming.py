@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import torch
-
 from pyg_augprop.backbones.base import Backbone
 from pyg_augprop.data.labels import NONE, Labels
 from pyg_augprop.methods import Pool
@@ -22,11 +20,7 @@ def consult_names(
     names = None if embeddings is None else read_names(pool, embeddings, y, labels.answered(NONE))
     if names is None:
         return labels, None
-
-    def classes_in(ids: torch.Tensor) -> torch.Tensor:
-        return ids[ids >= 0].unique()
-
-    by_name = tuple(every.classes[number] for number in classes_in(names.stand_ins))
-    return replace(labels, by_name=by_name), names.of_classes(
-        classes_in(y.maximum(names.stand_ins))
-    )
+    ids = [number for number in y.maximum(names.stand_ins).unique().tolist() if number >= 0]
+    labelled = set(labels.classes)
+    by_name = tuple(every.classes[n] for n in ids if every.classes[n] not in labelled)
+    return replace(labels, by_name=by_name), names.of_classes(y.new_tensor(ids))

@@ -91,6 +91,10 @@ def test_no_class_goes_by_a_name_that_the_labels_refute(pool):
     assert result.model.classes == ["ant", "cat"]
 
 
+def test_one_answer_against_the_names_loses_no_class(pool):
+    assert fitted(pool, [], more={0: "bee"}).model.classes == NAMES
+
+
 def test_an_answered_row_never_stands_in(pool):
     bees = dict.fromkeys(range(1, 240, 4), "(none)")
     result = fitted(pool, [], more=bees)

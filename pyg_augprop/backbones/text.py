@@ -198,6 +198,12 @@ class TextBackbone(Encoder):
                 if path.is_file()
             }
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles as it is saved, since the hooks that give the inner layers cannot be pickled."""
+        saved = (self.describe(), self.own_weights(), self.format_version)
+        kept = {key: getattr(self, key) for key in ("settings", "schedule", "_mean_tokens")}
+        return self.restore, saved, kept
+
     @classmethod
     def restore(
         cls, description: dict[str, Any], weights: dict[str, Tensor], format_version: int

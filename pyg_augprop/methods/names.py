@@ -24,9 +24,12 @@ _BALANCING_STEPS = 10
 #: The names must explain the labels better than chance does, by this many nats for each label,
 #: or by the second number in all. Meaningless names seldom do, and then have no say at all.
 _EVIDENCE_A_LABEL, _EVIDENCE = 0.05, 3.0
+#: While a class has no label, names count until so many nats speak against them: three misses.
+_REFUTATION = 2.0
 #: The names' say beside the probe's, unless held-out labels ask for another.
 _USUAL_SHARE = 0.35
-#: The rows that stand in for a class with no label. More would be less often right.
+#: Stand-ins bring a class to this many labels, with half of its rows at most. More would be less
+#: often right, and so are these once every class has a label, if the pool is skewed.
 _STAND_INS = 4
 #: A smaller pool has no graph to speak of.
 SMALLEST_POOL = 30
@@ -40,7 +43,7 @@ class Names:
     Attributes:
         directions: ``[C, D]``, from the other names to each class's.
         prob: ``[N, C]`` probabilities by the names and the graph.
-        stand_ins: ``[N]`` class ids for the rows that best fit a class with no label, and else -1.
+        stand_ins: ``[N]`` class ids for the rows that make up for missing labels, and else -1.
     """
 
     directions: Tensor
@@ -65,11 +68,23 @@ def read_names(pool: Pool, embeddings: Tensor, y: Tensor, none: Tensor) -> Names
     with torch.inference_mode(False), torch.autocast(pool.device.type, enabled=False):
         directions = F.normalize(embeddings - embeddings.mean(dim=0))
         prob, labels = _by_names(pool, directions.to(pool.device)).cpu(), y[y >= 0]
-    chance = len(labels) * math.log(len(embeddings))
-    evidence = chance - Judge(labels).calibrated_loss((prob[y >= 0] + _TINY).log())
-    if evidence < min(_EVIDENCE, _EVIDENCE_A_LABEL * len(labels)):
-        return None
-    return Names(directions, prob, _stand_ins(prob, y, none))
+    needed = len(labels.unique()) < len(embeddings)
+    if _confirmed(prob[y >= 0], labels) or (needed and not _refuted(prob[y >= 0], labels)):
+        return Names(directions, prob, _stand_ins(prob, y, none))
+    return None
+
+
+def _confirmed(prob: Tensor, labels: Tensor) -> bool:
+    chance = len(labels) * math.log(prob.size(1))
+    evidence = chance - Judge(labels).calibrated_loss((prob + _TINY).log())
+    return evidence >= min(_EVIDENCE, _EVIDENCE_A_LABEL * len(labels))
+
+
+def _refuted(prob: Tensor, labels: Tensor) -> bool:
+    """Weighs chance against names that make half of its errors."""
+    right = int((prob.argmax(dim=1) == labels).sum())
+    evidence = (len(labels) - right) * math.log(2) - right * math.log((prob.size(1) + 1) / 2)
+    return evidence > _REFUTATION
 
 
 def _by_names(pool: Pool, directions: Tensor) -> Tensor:
@@ -84,14 +99,20 @@ def _by_names(pool: Pool, directions: Tensor) -> Tensor:
 
 
 def _stand_ins(prob: Tensor, y: Tensor, none: Tensor) -> Tensor:
-    """A stand-in has the class for its likeliest, and fits it better than any answered row."""
-    (confidence, best), answered = prob.max(dim=1), (y >= 0) | none
-    stand_ins = torch.full_like(y, -1)
-    if answered.any():
-        confidence = confidence * (confidence > prob[answered].amax(dim=0)[best])
-    for label in set(best.tolist()) - set(y.tolist()):
-        rows = ((best == label) & (confidence > 0)).nonzero().squeeze(1)
-        stand_ins[rows[confidence[rows].argsort(descending=True, stable=True)[:_STAND_INS]]] = label
+    """While a class has no label, fills up each class with rows that have it for their likeliest.
+
+    They must fit it better than any row with another answer does.
+    """
+    stand_ins, counts = torch.full_like(y, -1), y[y >= 0].bincount(minlength=prob.size(1))
+    if counts.all():
+        return stand_ins
+    answered, best = (y >= 0) | none, prob.argmax(dim=1)
+    for label in (counts < _STAND_INS).nonzero()[:, 0].tolist():
+        fit = prob[:, label]
+        rival = (fit * (answered & (y != label))).max()
+        rows = (~answered & (best == label) & (fit > rival)).nonzero()[:, 0]
+        count = min(_STAND_INS - int(counts[label]), math.ceil(len(rows) / 2))
+        stand_ins[rows[fit[rows].argsort(descending=True, stable=True)[:count]]] = label
     return stand_ins
 
 
@@ -101,22 +122,19 @@ def with_names(probe: FittedProbe, names: Names) -> FittedProbe:
     # Each name is moved halfway to the mean of its rows, which are worded as the pool is.
     weights = names.directions.to(x) + F.normalize(names.prob.to(x).T @ x)
     by_name = F.pad(weights.T, (0, 0, 0, 1)).unsqueeze(1)
-    by_label, judge = linear.affine, folds.judge()
-    if len(folds.held):
-        by_name = by_name * judge.sharpness(affine_scores(x[folds.rows[folds.held]], by_name)[:, 0])
-    else:
-        by_label, by_name = (
-            affine * factor_for(affine_scores(x, affine), tuning.BLIND_CONFIDENCE)
-            for affine in (by_label, by_name)
-        )
-    by_name[-1] += folds.counts.log()  # Like the probe, it then expects the labels' proportions.
-    held_out = affine_scores(x[folds.rows[folds.held]], by_name)[:, 0]
-    mix = judge.mix(linear.held_out, held_out, _USUAL_SHARE)
+    equal = torch.ones_like(folds.counts)
+    models = [probe.adapted_to(equal), by_name.expand_as(linear.affine)]
+    if not len(folds.held):
+        models = [m * factor_for(affine_scores(x, m), tuning.BLIND_CONFIDENCE) for m in models]
+    first, second = (folds.held_out_linear(x, model) for model in models)
+    mix = folds.judge(equal).mix(first, second, _USUAL_SHARE)
+    affine = mix(*models)
+    affine[-1] += folds.counts.log()  # A probe expects the labels' proportions.
     if (given := names.stand_ins.to(x.device)[folds.rows] < 0).any():
         right = names.prob[folds.rows[given].cpu()].argmax(dim=1) == folds.labels[given].cpu()
         ledger.note(
             f"The class names alone get {int(right.sum()):,} of {len(right):,} labels right, "
             f"and have a share of {mix.share:.0%} in the probe."
         )
-    mixed = replace(linear, affine=mix(by_label, by_name), held_out=mix(linear.held_out, held_out))
+    mixed = replace(linear, affine=affine, held_out=folds.held_out_linear(x, affine))
     return replace(probe, linear=mixed)

@@ -1,4 +1,5 @@
 import json
+import pickle
 import shutil
 import sys
 
@@ -49,7 +50,8 @@ def test_inner_layers_add_to_the_output():
     plain = text_backbone(name, inner_layers=False)
     output = plain.model.encode(texts, convert_to_tensor=True)
     torch.testing.assert_close(plain(texts), output)
-    found = text_backbone(name)(texts)
+    found = (backbone := text_backbone(name))(texts)
+    assert pickle.loads(pickle.dumps(backbone))(texts).equal(found)
     for text, row, last in zip(texts, found, output, strict=True):  # Alone, and so without padding.
         tokens = plain.model.tokenizer(text, return_tensors="pt")
         layers = plain.model.transformers_model(**tokens, output_hidden_states=True).hidden_states
