@@ -32,11 +32,9 @@ def with_given_labels(sets: list[LabelledSet], seeds: Sequence[int], each: Each)
     for data, by_count in cells:
         for count, scores in by_count.items():
             ours, best = scores["augprop"], max((scores[name] for name in peers), key=np.mean)
-            means = [f"{100 * np.mean(scores[name]):.1f}" for name in (*peers, "head")]
+            *means, head = (f"{100 * np.mean(scores[name]):.1f}" for name in (*peers, "head"))
             lead = paired_difference(ours, best)
-            rows.append(
-                [data.name, str(count), *means[:-1], mean_and_spread(ours), lead, means[-1]]
-            )
+            rows.append([data.name, str(count), *means, mean_and_spread(ours), lead, head])
             leads.append(100 * (np.mean(ours) - np.mean(best)))
     header = ["set", "a class", *peers, "augprop", "lead over the best", "head, test set"]
     print(f"{settings}\n\n{markdown(rows, header)}\n\nMean lead: {np.mean(leads):.2f}\n")

@@ -32,6 +32,7 @@ class Student:
         A row of ``target`` counts as much as it sums to, and ``decay`` is on the mean loss.
         """
         affine = start.clone().requires_grad_()
+        size = min(tuning.LARGEST_BATCH, int(tuning.BATCH_SHARE * len(self.nodes)))
         stiffness = decay / self.metric.prior_scale.view(-1, 1, 1) ** 2
 
         def logits(x: Tensor) -> Tensor:
@@ -44,7 +45,7 @@ class Student:
             torch.optim.Adam([affine], rate, tuning.STUDENT_BETAS, fused=True),
             target,
             steps,
-            size=max(tuning.STUDENT_BATCH, tuning.ROWS_A_CLASS * target.size(2)),
+            size=max(size, tuning.STUDENT_BATCH, tuning.ROWS_A_CLASS * target.size(2)),
         )
         return affine.detach()
 
@@ -58,7 +59,7 @@ class Student:
         return target.new_zeros(len(self.metric.slowness) + 1, *target.shape[1:])
 
     def learn_mlp(self, linear: Tensor, target: Tensor) -> list[Tensor]:
-        """Adds a hidden layer to ``[D + 1, C]`` weights. Returns what ``Head.of`` takes."""
+        """Returns the two matrices of a hidden layer that adds to ``[D + 1, C]`` weights."""
         metric, device = self.metric, target.device
         scale = metric.slowness[: tuning.MLP_AXES] ** tuning.MLP_POWER
         axes = metric.axes[:, : tuning.MLP_AXES] * (scale / scale.norm())
@@ -79,7 +80,7 @@ class Student:
         self._descend(logits, lambda: 0.0, optimizer, target, tuning.MLP_STEPS, tuning.MLP_BATCH)
         weights = axes @ first.detach()[:-1]
         bias = first.detach()[-1:] - metric.centre @ weights
-        return [linear, torch.cat([weights, bias]), second.detach()]
+        return [torch.cat([weights, bias]), second.detach()]
 
     def _descend(
         self,

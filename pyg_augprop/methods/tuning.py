@@ -71,8 +71,9 @@ AGREEMENT_ANYWAY, CLEAR_AGREEMENT = ((0, 4), (0.33, 0.5)), 0.14
 #: For clusters, spreading's expected say at one label a class, and the power of their count by
 #: which it fades, as the probe catches up.
 SPREADING_SHARE, SPREADING_FADE = 0.8, 0.4
-#: Classes are separate where their cut is the first share of chance's, and not from the second.
-CLEAN_CUTS = (0.04, 0.07)
+#: Spreading leads where its cut is the first share of chance's; at the second, only if the probe
+#: disagrees, and so cannot express the classes; and no longer at the third.
+CLEAN_CUTS = (0.02, 0.04, 0.07)
 #: With no label to hold out, both models get this mean confidence: about what one label earns.
 BLIND_CONFIDENCE = 0.5
 #: A confidence that is set is at least this far from chance to 1, which matters for two classes.
@@ -95,9 +96,8 @@ COUNT_NOISE = 1.0
 #: The prior is tried at this many places from the guess (0) to EM's estimate (1), and a little
 #: beyond, since a weak model understates a large class.
 SKEW_STEPS, MOST_SKEW = 6, 1.25
-#: Where it lies without evidence, and how much further if classes are not clusters: holding
-#: those to a guess gains nothing.
-USUAL_SKEW, UNCLUSTERED_SKEW = 0.05, 0.25
+#: Where it lies without evidence.
+USUAL_SKEW = 0.05
 #: One label a class puts EM's estimate up to this many nats from equal classes by chance.
 CHANCE_SKEW = 0.25
 #: The nats of held-out evidence that it takes to move all the way, and those for each label: a
@@ -134,6 +134,11 @@ ROUND_DECAY, UNCLUSTERED_DECAY = 0.06, 3
 STUDENT_BETAS = (0.8, 0.99)
 #: A batch has this many rows, or more if that leaves a class fewer than the second number.
 STUDENT_BATCH, ROWS_A_CLASS = 1024, 4
+#: A larger pool bears a finer head, so a batch grows to this share of it, up to so many rows.
+BATCH_SHARE, LARGEST_BATCH = 0.02, 3072
+#: The saved head's targets are the pool's probabilities to this power. It then spends its weights
+#: on the borders, and is calibrated afterwards.
+HEAD_SHARPENING = 2
 #: For fixed targets: the steps, the rate, and the decay on the summed loss. The whole pool has
 #: targets, so little decay is needed.
 TEACHING_STEPS, TEACHING_RATE, TEACHING_DECAY = 200, 0.02, 0.15

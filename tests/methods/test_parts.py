@@ -64,7 +64,7 @@ def mixture(share, count, gap=3.0):
 
 def prior_of(logits, folds):
     audited = torch.zeros(len(folds.rows), dtype=torch.bool)
-    return estimate_prior(ClassMass(logits), folds.held_out_of_pool(logits), folds, audited, 0.1)
+    return estimate_prior(ClassMass(logits), folds.held_out_of_pool(logits), folds, audited, 1.0)
 
 
 def test_em_finds_the_proportions_of_a_known_mixture():

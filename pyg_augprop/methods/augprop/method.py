@@ -13,6 +13,7 @@ from pyg_augprop.functional.narrow import class_softmax
 from pyg_augprop.functional.sampling import sample, seeded
 from pyg_augprop.methods import ledger, tuning
 from pyg_augprop.methods.augprop.diffusion import Diffusion
+from pyg_augprop.methods.augprop.distillation import teach_head
 from pyg_augprop.methods.augprop.prior import ClassMass, estimate_prior
 from pyg_augprop.methods.augprop.teacher import Teacher, with_spreading
 from pyg_augprop.methods.calibration import factor_for
@@ -109,11 +110,7 @@ class AugProp(BatchedMethod):
             ledger.note(f"The graph adds little: the labels are {mix.share:.0%} the probe's.")
         chosen["probe_share"] = mix.share
 
-        target = folds.clamp_(prob)[:, :1].clone()
-        weights = [student.teach(target, start=affine[:, :1])[:, 0]]
-        lost = _accuracy_lost(affine_scores(pool.x[rows], weights[0]), target[rows, 0])
-        if self.head == "mlp" or (self.head == "auto" and lost > tuning.MLP_WORTH):
-            weights = student.learn_mlp(weights[0], target[:, 0])
+        weights = teach_head(student, affine[:, :1], folds.clamp_(prob)[:, :1], rows, self.head)
         return Fit(Head.of(pool.normalizer, *weights), pool_prob, held_out, prior[0], chosen)
 
     def _uses(self, part: str) -> bool:
@@ -124,8 +121,7 @@ class AugProp(BatchedMethod):
         folds = probe.folds
         if self.class_prior is None and self._uses("prior"):
             held_out, audited = folds.held_out_of_pool(teacher.logits), probe.audited[folds.rows]
-            least = tuning.USUAL_SKEW + tuning.UNCLUSTERED_SKEW * (1 - teacher.clustered)
-            return estimate_prior(mass, held_out, folds, audited, least)
+            return estimate_prior(mass, held_out, folds, audited, teacher.clustered)
         given = self.class_prior
         prior = folds.counts if given is None else teacher.logits.new_tensor(given)
         return (prior / prior.sum()).expand(folds.members, -1)
@@ -189,9 +185,3 @@ def _favour_confident_(prob: Tensor, threshold: float) -> None:
     rows.index_fill_(0, sure, 0)[sure, pseudo.label[sure]] = 1
     weight = pseudo.confidence.view(*prob.shape[:2], 1) ** tuning.CONFIDENCE_POWER
     prob.mul_(weight / weight.mean(dim=0))
-
-
-def _accuracy_lost(logits: Tensor, prob: Tensor) -> float:
-    """Returns how much less often these logits are right than calibrated probabilities expect."""
-    chosen = prob.gather(1, logits.argmax(dim=1, keepdim=True)).squeeze(1)
-    return float((prob.amax(dim=1) - chosen).mean())

@@ -42,7 +42,7 @@ class ClassMass:
 
 
 def estimate_prior(
-    mass: ClassMass, held_out: Tensor, folds: Folds, audited: Tensor, least: float
+    mass: ClassMass, held_out: Tensor, folds: Folds, audited: Tensor, clustered: float
 ) -> Tensor:
     """Returns each member's ``[members, C]`` proportions, from logits that assume equal classes.
 
@@ -53,13 +53,14 @@ def estimate_prior(
         mass: The logits of the pool.
         held_out: Those of the held-out labels.
         folds: The labels.
-        audited: Marks the labels that were drawn at random.
-        least: How far to go from the guess, from 0 to 1, with no evidence.
+        audited: Marks the labels that were drawn at random, whose classes count too.
+        clustered: How far the classes seem to be clusters, from 0 to 1.
     """
     estimate = mass.likeliest()
     guess = _guess(estimate, folds.counts, error=1 - mass.prob[0].amax(dim=1).mean())
-    distance = (estimate[0] * (estimate[0] / guess).log()).sum().clamp(min=_TINY)
-    expected = (1 - (tuning.CHANCE_SKEW / distance) ** 2).clamp(min=least)
+
+    def distance(prior: Tensor) -> Tensor:
+        return (prior[0] * (prior[0] / guess).log()).sum().clamp(min=_TINY)
 
     def between(share: Tensor) -> Tensor:
         return torch.lerp(guess.log(), estimate.log(), share).softmax(dim=1)
@@ -72,9 +73,12 @@ def estimate_prior(
         ratio = posterior - mass(offsets.exp())[member].log() * ~audited[folds.held, None]
         return ratio.gather(1, folds.held_labels.unsqueeze(1)).sum()
 
-    shares = torch.linspace(0, tuning.MOST_SKEW, tuning.SKEW_STEPS, device=estimate.device)
+    # Holding classes to a guess only pays if they are clusters. Others keep the model's own mass.
+    own = (distance(mass(guess.expand_as(estimate))) / distance(estimate)).sqrt().clamp(max=1)
+    expected = (own * (1 - clustered)).clamp(min=tuning.USUAL_SKEW)
     if not len(folds.held):
-        return between(expected)
+        return between(expected.maximum(1 - (tuning.CHANCE_SKEW / distance(estimate)) ** 2))
+    shares = torch.linspace(0, tuning.MOST_SKEW, tuning.SKEW_STEPS, device=estimate.device)
     belief = torch.stack([evidence(between(share)) for share in shares])
     doubt = tuning.SKEW_DOUBT + tuning.SKEW_DOUBT_A_LABEL * len(folds.held)
     return between((belief - doubt * (shares - expected).abs()).softmax(dim=0) @ shares)
