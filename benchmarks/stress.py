@@ -9,14 +9,10 @@ from sklearn import datasets
 from torch import Tensor
 
 from benchmarks.common import draw, flip_a_tenth, load, parser
-from pyg_augprop import AugPropClassifier
+from pyg_augprop import fit
 from pyg_augprop.evaluation.tables import markdown, mean_and_spread, paired_difference
 
 Case = tuple[Tensor, Tensor, Tensor, Tensor]  # Views, given labels, and the test set.
-
-
-def long_tail(y: Tensor, rank: Tensor) -> Tensor:
-    return torch.rand(len(y)) < 20.0 ** (-rank[y] / (len(rank) - 1))
 
 
 def embedding_case(data: Case, kind: str, labels: int, seed: int) -> Case:
@@ -24,8 +20,11 @@ def embedding_case(data: Case, kind: str, labels: int, seed: int) -> Case:
     classes = int(y.max()) + 1
     rank = torch.randperm(classes)
     rows = torch.randperm(len(y))[: 500 if "500" in kind else 10_000]
-    if "tail" in kind:
-        rows, kept = long_tail(y, rank), long_tail(y_test, rank)
+    if "tail" in kind or "half" in kind:
+        share = 20.0 ** -torch.linspace(0, 1, classes)
+        if "half" in kind:
+            share[1:] = 1 / (classes - 1)
+        rows, kept = (torch.rand(len(part)) < share[rank[part]] for part in (y, y_test))
         x_test, y_test = x_test[kept], y_test[kept]
     elif "duplicates" in kind:
         rows = rows[(torch.rand(len(rows)) ** 3 * len(rows) / 4).long()]
@@ -54,17 +53,28 @@ def compare(make_case: Callable[[int], Case], seeds: int) -> list[str]:
     for seed in range(seeds):
         torch.manual_seed(500 + seed)
         views, given, x_test, y_test = make_case(seed)
-        for method, results in scores.items():
-            model = AugPropClassifier(method, random_state=seed).fit(views[0], given, views[1:])
-            results.append(np.mean(model.predict(x_test) == y_test.numpy()))
+        result = fit(views[0], given, views=views[1:], seed=seed)
+        for name, model in (("probe", result.probe), ("augprop", result.fitted)):
+            predicted = np.array(result.model.labels)[model.head(x_test.float()).argmax(dim=1)]
+            scores[name].append(np.mean(predicted == y_test.numpy()))
     gain = paired_difference(scores["augprop"], scores["probe"])
     return [*map(mean_and_spread, scores.values()), gain]
+
+
+def flips_among_disputes(data: Case, seed: int) -> float:
+    """Flips 100 of 1,000 labels, and returns their share of the first 100 that are disputed."""
+    torch.manual_seed(seed)
+    views, y = data[0][:, :10_000], data[1][:10_000]
+    flipped = flip_a_tenth(given := draw(y, 1000, seed), int(y.max()) + 1)
+    disputed = fit(views[0], given, views=views[1:], seed=seed).review(0).id[:100]
+    return disputed.isin(flipped.tolist()).mean()
 
 
 def main() -> None:
     data = load(parser(__doc__).parse_args().embeddings)
     kinds = {
-        "20:1 tail, equal labels": (40, 200),
+        "20:1 tail, equal labels": (10, 40, 200),
+        "one class of half the pool, equal labels": (10, 40),
         "20:1 tail, labels in proportion": (40, 200),
         "10% wrong labels": (500,),
         "30% of the classes have no label": (140,),
@@ -84,6 +94,8 @@ def main() -> None:
             kind = f"{name}, {'equal labels' if equal else 'labels in proportion'}"
             rows.append([kind, str(labels), *compare(case, 30)])
     print(markdown(rows, ["setting", "labels", "probe", "augprop", "difference"]))
+    flips = mean_and_spread([flips_among_disputes(data, seed) for seed in range(5)])
+    print(f"\nFlipped labels among the first 100 disputed: {flips}")
 
 
 if __name__ == "__main__":
