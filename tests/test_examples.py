@@ -57,7 +57,9 @@ def test_the_worked_examples_in_the_docs_run():
 @needs("sentence_transformers")
 def test_the_text_page_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert run_snippets("docs/text.md", 1)["labelled"].label.tolist() == ["billing"]
+    names = run_snippets("docs/text.md", 2)
+    assert names["labelled"].label.tolist() == ["billing"]
+    assert names["first"].label.tolist() == ["billing", "billing", "login", "login"]
 
 
 @needs("onnxscript")
