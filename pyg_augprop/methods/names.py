@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pyg_augprop.functional.labels import normalize_rows
+from pyg_augprop.functional.labels import normalize_class_mass
 from pyg_augprop.functional.walk import walk
 from pyg_augprop.methods import ledger, tuning
 from pyg_augprop.methods.calibration import Judge, factor_for
@@ -93,9 +93,7 @@ def _by_names(pool: Pool, directions: Tensor) -> Tensor:
     if len(pool) < SMALLEST_POOL:
         return prob
     prob = walk(pool.joint_graph(len(directions)), prob, *_REGION)
-    for _ in range(_BALANCING_STEPS):
-        prob = normalize_rows(prob / prob.sum(dim=0).clamp(min=_TINY))
-    return prob
+    return normalize_class_mass(prob, torch.ones_like(prob[0]), _BALANCING_STEPS)
 
 
 def _stand_ins(prob: Tensor, y: Tensor, none: Tensor) -> Tensor:

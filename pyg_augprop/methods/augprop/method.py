@@ -15,6 +15,7 @@ from pyg_augprop.methods import ledger, tuning
 from pyg_augprop.methods.augprop.diffusion import Diffusion
 from pyg_augprop.methods.augprop.distillation import teach_head
 from pyg_augprop.methods.augprop.prior import ClassMass, estimate_prior
+from pyg_augprop.methods.augprop.rounds import Rounds
 from pyg_augprop.methods.augprop.teacher import Teacher, with_spreading
 from pyg_augprop.methods.calibration import factor_for
 from pyg_augprop.methods.graph import cut_over_chance
@@ -23,7 +24,6 @@ from pyg_augprop.methods.method import BatchedMethod
 from pyg_augprop.methods.pool import Pool
 from pyg_augprop.methods.probe import Fit, FittedProbe
 from pyg_augprop.methods.student import Student
-from pyg_augprop.nn import PseudoLabel
 
 PARTS = ("metric", "spreading", "prior", "self_training", "smoothing", "pseudo_labels")
 
@@ -97,7 +97,12 @@ class AugProp(BatchedMethod):
         # The learned metric favours what neighbours share, which only helps classes that do.
         metric = pool.metric(learned and teacher.clustered > 1 / 2)
         student = Student(pool.views, probe.known, metric, folds.seed)
-        affine, logits = self._self_train(probe, teacher, student, diffusion, prior, rows)
+        rounds = Rounds(
+            count=self.rounds if self._uses("self_training") else 1,
+            smoothing=self._uses("smoothing"),
+            threshold=self.gamma if self._uses("pseudo_labels") else None,
+        )
+        affine, logits = rounds.run(probe, teacher, student, diffusion, prior, rows)
         chosen = {"class_prior": prior[0].tolist(), "spreading_share": teacher.graph_share}
         del teacher  # Its scores are large.
 
@@ -126,62 +131,8 @@ class AugProp(BatchedMethod):
         prior = folds.counts if given is None else teacher.logits.new_tensor(given)
         return (prior / prior.sum()).expand(folds.members, -1)
 
-    def _self_train(
-        self,
-        probe: FittedProbe,
-        teacher: Teacher,
-        student: Student,
-        diffusion: Diffusion,
-        prior: Tensor,
-        rows: Tensor,
-    ) -> tuple[Tensor, Tensor]:
-        """Returns the head's weights and the pool's logits.
-
-        Targets are aligned with a prior and sharpened, as in ReMixMatch (Berthelot et al., 2020),
-        and the confident ones are hardened, as in FixMatch (Sohn et al., 2020).
-        """
-        folds, x, metric = probe.folds, probe.pool.x, student.metric
-        logits, affine = teacher.logits, student.blank(teacher.logits)
-        # The first labels count for more where the graph knows what a linear head cannot express.
-        anchor = max(tuning.LEAST_ANCHOR, teacher.graph_share**2 * teacher.curved)
-        share = tuning.SMOOTHING_SHARE * teacher.clustered * self._uses("smoothing")
-        usual = float(class_softmax(logits[rows, 0]).amax(dim=1).mean())
-        sharp = max(tuning.TARGET_CONFIDENCE, (1 + usual) / 2)
-        decay = tuning.ROUND_DECAY / (len(folds.rows) * len(x)) ** 0.5
-        decay *= tuning.UNCLUSTERED_DECAY ** (1 - teacher.clustered)
-
-        for left in reversed(range(self.rounds if self._uses("self_training") else 1)):
-            target = logits * factor_for(logits[rows], sharp)
-            target += ClassMass(target[rows]).offsets_to(prior, tuning.BALANCING_STEPS)
-            target = folds.clamp_(class_softmax(target))
-            if self._uses("pseudo_labels"):
-                _favour_confident_(target, self.gamma)
-            rate = tuning.FIRST_RATE if logits is teacher.logits else tuning.LATER_RATE
-            affine = student.learn_linear(affine, target, tuning.STEPS_A_ROUND, rate, decay)
-            weights = metric.to_features(affine)
-            logits = diffusion.smooth(affine_scores(x, weights), share)
-            logits.mul_(factor_for(logits[rows], usual))
-            if left:
-                logits.lerp_(teacher.logits, anchor)
-            ledger.spend(2 * logits.numel() * x.size(1))
-            ledger.record(probe.supervised_loss(weights))
-
-        ours, first = (folds.held_out_of_pool(scores) for scores in (logits, teacher.logits))
-        mix = folds.judge(prior[0]).mix(ours, first, expected=anchor)
-        return affine, mix(logits, teacher.logits)
-
 
 def _suits_metric(pool: Pool, logits: Tensor) -> bool:
     """Tells whether the learned metric keeps the probe's classes about as close as they were."""
     cuts = [cut_over_chance(graph, logits.argmax(dim=1)) for graph in pool.graphs(logits.size(1))]
     return cuts[0] <= tuning.METRIC_CUT * cuts[-1]
-
-
-def _favour_confident_(prob: Tensor, threshold: float) -> None:
-    """Turns the confident rows into pseudo-labels, and lets the doubtful ones count less."""
-    rows = prob.view(-1, prob.size(2))
-    pseudo = PseudoLabel(threshold).from_probabilities(rows)
-    sure = pseudo.assigned.nonzero().squeeze(1)
-    rows.index_fill_(0, sure, 0)[sure, pseudo.label[sure]] = 1
-    weight = pseudo.confidence.view(*prob.shape[:2], 1) ** tuning.CONFIDENCE_POWER
-    prob.mul_(weight / weight.mean(dim=0))

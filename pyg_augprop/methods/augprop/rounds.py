@@ -1,0 +1,82 @@
+"""Self-training: a linear model learns its own smoothed and sharpened predictions."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from pyg_augprop.functional.narrow import class_softmax
+from pyg_augprop.methods import ledger, tuning
+from pyg_augprop.methods.augprop.diffusion import Diffusion
+from pyg_augprop.methods.augprop.prior import ClassMass
+from pyg_augprop.methods.augprop.teacher import Teacher
+from pyg_augprop.methods.calibration import factor_for
+from pyg_augprop.methods.head import affine_scores
+from pyg_augprop.methods.probe import FittedProbe
+from pyg_augprop.methods.student import Student
+from pyg_augprop.nn import PseudoLabel
+
+
+@dataclass
+class Rounds:
+    """Aligns targets with a prior and sharpens them, as ReMixMatch does (Berthelot et al., 2020).
+
+    Attributes:
+        count: The number of rounds.
+        smoothing: Whether the graph smooths each round's predictions.
+        threshold: The confidence from which targets are hardened, as in FixMatch (Sohn et al.,
+            2020), or ``None`` to leave them soft.
+    """
+
+    count: int
+    smoothing: bool
+    threshold: float | None
+
+    def run(
+        self,
+        probe: FittedProbe,
+        teacher: Teacher,
+        student: Student,
+        diffusion: Diffusion,
+        prior: Tensor,
+        rows: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        """Returns the student's weights and the pool's logits. ``rows`` is a sample of the pool."""
+        folds, x, metric = probe.folds, probe.pool.x, student.metric
+        logits, affine = teacher.logits, student.blank(teacher.logits)
+        # The first labels count for more where the graph knows what a linear head cannot express.
+        anchor = max(tuning.LEAST_ANCHOR, teacher.graph_share**2 * teacher.curved)
+        share = tuning.SMOOTHING_SHARE * teacher.clustered * self.smoothing
+        usual = float(class_softmax(logits[rows, 0]).amax(dim=1).mean())
+        sharp = max(tuning.TARGET_CONFIDENCE, (1 + usual) / 2)
+        decay = tuning.ROUND_DECAY / (len(folds.rows) * len(x)) ** 0.5
+        decay *= tuning.UNCLUSTERED_DECAY ** (1 - teacher.clustered)
+
+        for left in reversed(range(self.count)):
+            target = logits * factor_for(logits[rows], sharp)
+            target += ClassMass(target[rows]).offsets_to(prior, tuning.BALANCING_STEPS)
+            target = folds.clamp_(class_softmax(target))
+            if self.threshold is not None:
+                _favour_confident_(target, self.threshold)
+            rate = tuning.FIRST_RATE if logits is teacher.logits else tuning.LATER_RATE
+            affine = student.learn_linear(affine, target, tuning.STEPS_A_ROUND, rate, decay)
+            weights = metric.to_features(affine)
+            logits = diffusion.smooth(affine_scores(x, weights), share)
+            logits.mul_(factor_for(logits[rows], usual))
+            if left:
+                logits.lerp_(teacher.logits, anchor)
+            ledger.spend(2 * logits.numel() * x.size(1))
+            ledger.record(probe.supervised_loss(weights))
+
+        ours, first = (folds.held_out_of_pool(scores) for scores in (logits, teacher.logits))
+        mix = folds.judge(prior[0]).mix(ours, first, expected=anchor)
+        return affine, mix(logits, teacher.logits)
+
+
+def _favour_confident_(prob: Tensor, threshold: float) -> None:
+    """Turns the confident rows into pseudo-labels, and lets the doubtful ones count less."""
+    rows = prob.view(-1, prob.size(2))
+    pseudo = PseudoLabel(threshold).from_probabilities(rows)
+    sure = pseudo.assigned.nonzero().squeeze(1)
+    rows.index_fill_(0, sure, 0)[sure, pseudo.label[sure]] = 1
+    weight = pseudo.confidence.view(*prob.shape[:2], 1) ** tuning.CONFIDENCE_POWER
+    prob.mul_(weight / weight.mean(dim=0))
