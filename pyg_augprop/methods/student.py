@@ -32,6 +32,7 @@ class Student:
         A row of ``target`` counts as much as it sums to, and ``decay`` is on the mean loss.
         """
         affine = start.clone().requires_grad_()
+        rate *= max(1, tuning.FEW_AXES / len(start)) ** 0.5
         size = min(tuning.LARGEST_BATCH, int(tuning.BATCH_SHARE * len(self.nodes)))
         stiffness = decay / self.metric.prior_scale.view(-1, 1, 1) ** 2
 

@@ -132,6 +132,8 @@ ROUND_DECAY, UNCLUSTERED_DECAY = 0.06, 3
 
 #: Adam on whitened axes forgets fast, because a round is short.
 STUDENT_BETAS = (0.8, 0.99)
+#: With fewer axes than this, each weight has further to go, so the rate grows by the ratio's root.
+FEW_AXES = 256
 #: A batch has this many rows, or more if that leaves a class fewer than the second number.
 STUDENT_BATCH, ROWS_A_CLASS = 1024, 4
 #: A larger pool bears a finer head, so a batch grows to this share of it, up to so many rows.

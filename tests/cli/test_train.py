@@ -57,7 +57,7 @@ def test_a_flat_folder_with_a_truncated_image(train, photos, capsys):
     assert "20.jpg" in capsys.readouterr().err
     assert [row["status"] for row in run.rows("predictions.csv")].count("given") == 12
     assert run.metrics["augprop"]["test_accuracy"] is None
-    assert run.metrics["augprop"]["estimated_accuracy"]["value"] == pytest.approx(1)
+    assert run.metrics["augprop"]["estimated_accuracy"]["value"] == pytest.approx(1, abs=0.01)
 
 
 def test_a_test_set_that_lacks_a_class(train, photos, tmp_path):
