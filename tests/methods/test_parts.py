@@ -86,9 +86,16 @@ def test_held_out_labels_reject_a_skew_that_is_only_the_models_bias():
     assert prior_of(biased, folds)[0, 0] < 0.6
 
 
-@pytest.mark.parametrize(("share", "low", "high"), [(0.6, 0.5, 0.52), (0.97, 0.85, 1)])
-def test_one_label_a_class_shows_only_a_gross_skew(share, low, high):
-    assert low < prior_of(*mixture(share, 1))[0, 0] < high
+@pytest.mark.parametrize(("sizes", "low", "high"), [([4, 3, 3], 0.33, 0.35), ([38, 1, 1], 0.8, 1)])
+def test_one_label_a_class_shows_only_a_gross_skew(sizes, low, high):
+    y = torch.arange(3).repeat_interleave(100 * torch.tensor(sizes))
+    logits = (3 * (3 * torch.eye(3)[y] + torch.randn(len(y), 3))).unsqueeze(1)
+    given = y.masked_fill(y == y.roll(1), -1)
+    assert low < prior_of(logits, Folds(given, 0))[0, 0] < high
+
+
+def test_two_classes_are_not_held_to_equal_sizes():
+    assert prior_of(*mixture(0.65, 1))[0, 0] == pytest.approx(0.63, abs=0.03)
 
 
 @pytest.mark.parametrize("scale", [0.01, 1, 100])

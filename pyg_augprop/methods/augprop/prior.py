@@ -74,6 +74,8 @@ def estimate_prior(
         return ratio.gather(1, folds.held_labels.unsqueeze(1)).sum()
 
     # Holding classes to a guess only pays if they are clusters. Others keep the model's own mass.
+    # So do two classes: every row that a wrong guess moves across their one border is an error.
+    clustered *= len(folds.counts) > 2
     own = (distance(mass(guess.expand_as(estimate))) / distance(estimate)).sqrt().clamp(max=1)
     expected = (own * (1 - clustered)).clamp(min=tuning.USUAL_SKEW)
     if not len(folds.held):
