@@ -4,6 +4,7 @@ import torch
 from scipy.stats import kstest
 
 from pyg_augprop import fit
+from pyg_augprop.evaluation.picks import cover
 from tests.clusters import answer, blobs
 
 
@@ -64,3 +65,15 @@ def test_unlabelled_clusters_reach_the_list_and_the_report(tmp_path):
     assert torch.equal(
         y[result.update({picks.id.iloc[0]: "(none)"}).new_classes()[0]].unique(), torch.tensor([4])
     )
+
+
+def test_a_large_sure_region_without_an_answer_gets_a_pick():
+    points = torch.cat([torch.randn(200, 2), 30 + torch.randn(200, 2)])
+    doubt = torch.cat([torch.full((200,), 0.2), torch.zeros(200)])
+    assert max(cover(points, doubt, answered=points[:20], count=2)) >= 200
+
+
+def test_a_first_list_reaches_every_cluster():
+    x, _, y = blobs([200, 100, 50, 25, 25], 1, spread=2)
+    asked = fit(x).review(15).query("reason != 'audit'")
+    assert y[asked.id.tolist()].unique().tolist() == [0, 1, 2, 3, 4]

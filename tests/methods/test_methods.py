@@ -158,6 +158,12 @@ def test_the_mlp_learns_curved_classes():
     assert accuracy(by_head(result.fitted, x), y) > 0.97
 
 
+def test_the_default_head_has_a_hidden_layer_only_for_curved_classes():
+    x, y = map(torch.tensor, make_moons(600, noise=0.06, random_state=0))
+    assert fit(x, y.masked_fill(torch.arange(600) >= 30, -1)).model.head.hidden
+    assert not fit(*blobs([100] * 3, 5, spread=2)[:2]).model.head.hidden
+
+
 def test_a_hundred_classes():
     x, given, y = blobs([12] * 100, 2, dim=32, spread=1.2)
     result = fit(x, given, method=AugProp(rounds=2))
