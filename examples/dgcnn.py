@@ -33,11 +33,13 @@ class DGCNN(nn.Module):
 torch.manual_seed(0)
 model = DGCNN()
 optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
-for _ in range(80):
+schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, 150)  # Lets batch norm settle.
+for _ in range(150):
     data = clouds(16)
     optimizer.zero_grad()
     F.cross_entropy(model(data.pos, data.batch), data.y).backward()
     optimizer.step()
+    schedule.step()
 
 data = clouds(200)
 accuracy = (model.eval()(data.pos, data.batch).argmax(dim=1) == data.y).float().mean()
