@@ -252,7 +252,7 @@ class Result:
 
     def new_classes(self) -> list[Tensor]:
         """Returns the clusters of unknown rows that no answer has reached, the largest first."""
-        answered = self.labels.answered(NONE) | self.labels.answered(SKIP)
+        answered = self.labels.answered(NONE, SKIP)
         clusters = unknown_clusters(self.novelty.unknown, self.space(), self._space().graph)
         return [rows for rows in clusters if not answered[rows].any()]
 

@@ -121,9 +121,9 @@ class Labels:
         ids[list(self.groups)] = len(ids) + pd.factorize(np.array(list(self.groups.values())))[0]
         return torch.from_numpy(ids[self.examples.readable_rows()])
 
-    def answered(self, answer: str) -> Tensor:
-        """Marks the readable rows with this answer, such as ``(none)``."""
-        return self._marks(row for row, name in self.answers.items() if name == answer)
+    def answered(self, *answers: str) -> Tensor:
+        """Marks the readable rows with any of these answers, such as ``(none)``."""
+        return self._marks(row for row, name in self.answers.items() if name in answers)
 
     def asked_as(self, origin: str) -> Tensor:
         """Marks the readable rows that were answered in a review list, for this reason."""

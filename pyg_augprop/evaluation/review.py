@@ -29,7 +29,7 @@ def review_table(result: "Result", count: int) -> pd.DataFrame:
 
 def first_table(labels: Labels, pool: Pool, seed: int, count: int) -> pd.DataFrame:
     """Returns a list like :func:`review_table`'s that covers a pool with no class yet."""
-    answered = labels.answered(NONE) | labels.answered(SKIP)
+    answered = labels.answered(NONE, SKIP)
     audit, rest = _split(answered, seed, count)
     doubt, wanted = torch.ones(len(pool)), count - len(audit)
     chosen = _pick(pool.standardized or pool, 1, doubt, rest, answered, wanted)
@@ -97,7 +97,7 @@ def _disputed(result: "Result") -> dict[int, tuple[Any, ...]]:
 
 
 def _to_label(result: "Result", count: int) -> dict[int, tuple[Any, ...]]:
-    answered = result.labels.answered(NONE) | result.labels.answered(SKIP)
+    answered = result.labels.answered(NONE, SKIP)
     answered[result.folds.rows] = True
     audit, rest = _split(answered, result.seed, count)
     if not (count := min(count, len(audit) + len(rest))):

@@ -163,7 +163,7 @@ class Trust:
 
     def certificate(self, precision: float) -> Certificate:
         confidence = self.fitted.prob.amax(dim=1)
-        doubted = self.labels.answered(NONE) | self.labels.answered(SKIP)  # A skip may be an error.
+        doubted = self.labels.answered(NONE, SKIP)  # A skip may be an error.
         audit = gather_evidence(self.folds, self.fitted, doubted).among(self.labels.asked_as(AUDIT))
         return certify(audit, confidence[self.inferred & ~self.unknown], precision)
 
