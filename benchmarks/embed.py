@@ -13,7 +13,8 @@ from pyg_augprop.data.folder import read_folder
 from pyg_augprop.data.labels import Labels, by_row
 from pyg_augprop.data.sources import gather
 from pyg_augprop.fitting import embed
-from pyg_augprop.machine import default_cache, pick_device
+from pyg_augprop.machine import pick_device
+from pyg_augprop.paths import default_cache
 
 
 def main() -> None:

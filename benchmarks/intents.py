@@ -10,7 +10,7 @@ import pandas as pd
 
 from pyg_augprop import fit
 from pyg_augprop.evaluation.tables import markdown
-from pyg_augprop.machine import default_cache
+from pyg_augprop.paths import default_cache
 
 Rename = Callable[[str, int], str]
 #: What a class is called, from its own name and its number in a random order.

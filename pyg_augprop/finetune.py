@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
@@ -11,36 +11,14 @@ from torch import Tensor, nn
 from pyg_augprop.backbones.base import Encoder
 from pyg_augprop.data.labels import NONE, Batch, Labels
 from pyg_augprop.fitting import embed
-from pyg_augprop.functional.checks import check_positive
 from pyg_augprop.functional.sampling import sample, seeded
 from pyg_augprop.methods.linear import LOSSES
 from pyg_augprop.result import Result
+from pyg_augprop.settings import EncoderSettings
 
 log = logging.getLogger(__name__)
 
 _PASSES_A_STEP = 3  # The backward pass costs two forward ones.
-
-
-@dataclass
-class EncoderSettings:
-    epochs: int = 1
-    fresh_views: bool = False
-    finetune: bool = False
-    rebuild_every: int = 1
-    steps: int = 50
-    batch_size: int = 32
-    lr: float | None = None
-
-    def __post_init__(self) -> None:
-        for name in ("epochs", "rebuild_every", "steps", "batch_size", "lr"):
-            if getattr(self, name) is not None:
-                check_positive(**{f"encoder.{name}": getattr(self, name)})
-        if self.epochs > 1 and not (self.fresh_views or self.finetune):
-            raise ValueError(
-                "encoder.epochs needs encoder.fresh_views=true or encoder.finetune=true"
-            )
-        if self.fresh_views and self.epochs == 1:
-            raise ValueError("encoder.fresh_views needs encoder.epochs above 1")
 
 
 @torch.inference_mode(False)

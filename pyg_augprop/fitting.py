@@ -20,9 +20,10 @@ from pyg_augprop.data.labels import Labels
 from pyg_augprop.data.labels_file import TableSettings
 from pyg_augprop.data.read import read_pool
 from pyg_augprop.data.sources import gather
-from pyg_augprop.machine import default_cache, fitting_device, pick_device
+from pyg_augprop.machine import fitting_device, pick_device
 from pyg_augprop.methods import GraphSettings, Method, Pool, as_method
 from pyg_augprop.methods.limits import check_job
+from pyg_augprop.paths import default_cache
 from pyg_augprop.result import Result
 
 log = logging.getLogger(__name__)

@@ -35,10 +35,6 @@ def fitting_device(device: torch.device) -> torch.device:
     return CPU if device.type == "mps" else device
 
 
-def default_cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")).expanduser() / "pyg_augprop"
-
-
 def require_memory(needed: float, job: str, advice: str, device: torch.device = CPU) -> None:
     """Refuses a job that needs more bytes than are free."""
     for where, free in _free_on_gpu(device) if device.type == "cuda" else _free_on_host():

@@ -32,10 +32,9 @@ from pyg_augprop.model import Classifier
 from pyg_augprop.naming import consult_names
 from pyg_augprop.run_files import run_files
 from pyg_augprop.run_folder import publish
+from pyg_augprop.settings import REVIEW_ROWS
 
 log = logging.getLogger(__name__)
-
-REVIEW_ROWS = 160
 
 
 class Result:

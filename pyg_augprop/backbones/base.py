@@ -13,8 +13,9 @@ import torch
 from torch import Tensor, nn
 
 from pyg_augprop.backbones.settings import BackboneSettings, ViewSettings
+from pyg_augprop.checks import check_choice
 from pyg_augprop.data.examples import Examples
-from pyg_augprop.functional.checks import check_choice, has_fast_bfloat16
+from pyg_augprop.functional.checks import has_fast_bfloat16
 
 _CLASSES = {
     "image": "ImageBackbone",

@@ -17,9 +17,10 @@ from pyg_augprop.backbones.rounding import other_roundings
 from pyg_augprop.backbones.settings import BackboneSettings, ViewSettings, backbone_named
 from pyg_augprop.backbones.views import canvas_size, cut_views, draw_boxes
 from pyg_augprop.backbones.weights import create_network
+from pyg_augprop.checks import check_choice
 from pyg_augprop.data.examples import Examples, Picture, listing
 from pyg_augprop.data.images import Decoded, Preprocessing, decode, fingerprint, shared_white
-from pyg_augprop.functional.checks import check_choice, check_finite
+from pyg_augprop.functional.checks import check_finite
 
 log = logging.getLogger(__name__)
 

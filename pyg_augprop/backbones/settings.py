@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import yaml
 
-from pyg_augprop.functional.checks import check_choice, check_positive
+from pyg_augprop.checks import check_choice, check_positive
 from pyg_augprop.paths import CONF_DIR
 
 PIXELS = "pixels"

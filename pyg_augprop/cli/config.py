@@ -10,14 +10,9 @@ from hydra.utils import get_class, instantiate
 from omegaconf import MISSING, OmegaConf
 
 from pyg_augprop.backbones.settings import BackboneSettings, ViewSettings
+from pyg_augprop.checks import check_amount, check_choice, check_precision
+from pyg_augprop.data.file_kinds import is_table_file
 from pyg_augprop.data.labels_file import TableSettings
-from pyg_augprop.data.read import is_table_file
-from pyg_augprop.data.split import check_amount
-from pyg_augprop.evaluation.acceptance import check_precision
-from pyg_augprop.evaluation.review import MAX_ROWS
-from pyg_augprop.finetune import EncoderSettings
-from pyg_augprop.functional.checks import check_choice
-from pyg_augprop.machine import default_cache
 from pyg_augprop.methods import (
     METHODS,
     GraphSettings,
@@ -27,7 +22,8 @@ from pyg_augprop.methods import (
     parameters,
     refuse_unused,
 )
-from pyg_augprop.result import REVIEW_ROWS
+from pyg_augprop.paths import default_cache
+from pyg_augprop.settings import MAX_ROWS, REVIEW_ROWS, EncoderSettings
 
 
 @dataclass

@@ -10,7 +10,7 @@ from omegaconf import DictConfig, OmegaConf
 from pyg_augprop.backbones.base import Encoder
 from pyg_augprop.cli.config import PredictConfig
 from pyg_augprop.data.embeddings_file import is_sparse_file
-from pyg_augprop.data.read import is_embeddings_file
+from pyg_augprop.data.file_kinds import is_embeddings_file
 from pyg_augprop.evaluation.predictions import csv_of
 from pyg_augprop.machine import CPU, pick_device
 from pyg_augprop.model import load_model

@@ -14,9 +14,9 @@ import scipy.sparse
 from pyg_augprop.data.arrays import as_views, from_array
 from pyg_augprop.data.class_names import label_names, name_of, values_by_name
 from pyg_augprop.data.examples import Examples
+from pyg_augprop.data.file_kinds import EMBEDDINGS
 from pyg_augprop.machine import require_memory
 
-SUFFIXES = (".npz", ".npy", ".safetensors")
 _KEYS = ("x", "y", "views", "x_test", "y_test", "ids")
 
 
@@ -58,8 +58,8 @@ def _load(path: Path) -> dict[str, np.ndarray]:
     if not path.is_file():
         raise FileNotFoundError(f"The embeddings file {path} does not exist")
     suffix, size = path.suffix.lower(), path.stat().st_size
-    if suffix not in SUFFIXES:
-        raise ValueError(f"{path} is not an embeddings file ({', '.join(SUFFIXES)})")
+    if suffix not in EMBEDDINGS:
+        raise ValueError(f"{path} is not an embeddings file ({', '.join(EMBEDDINGS)})")
     try:
         if suffix == ".npz":
             with zipfile.ZipFile(path) as archive:

@@ -1,6 +1,5 @@
 """Reads whatever a user passes as data."""
 
-import os
 import re
 from dataclasses import replace
 from os import PathLike
@@ -9,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from pyg_augprop.data import sheets
 from pyg_augprop.data.arrays import from_array
-from pyg_augprop.data.embeddings_file import SUFFIXES, read_embeddings
+from pyg_augprop.data.embeddings_file import read_embeddings
 from pyg_augprop.data.examples import Examples
+from pyg_augprop.data.file_kinds import existing, is_embeddings_file, is_table_file
 from pyg_augprop.data.folder import find_tables, list_images, read_folder
 from pyg_augprop.data.labels_file import TableSettings, read_labels
 from pyg_augprop.data.layout import split_of
@@ -25,7 +24,7 @@ def read_pool(data: Any, has_table: bool, settings: TableSettings) -> Examples:
         return read_table(data, settings, has_table)
     if not isinstance(data, str | PathLike):
         return read_new(data, settings, settings)
-    root = _existing(data).absolute()
+    root = existing(data).absolute()
     if is_table_file(root):
         return replace(read_table(root, settings, has_table), root=root)
     if not root.is_dir():
@@ -81,7 +80,7 @@ def read_new(data: Any, settings: TableSettings, trained: TableSettings) -> Exam
         return from_texts(data)
     if not isinstance(data, str | PathLike):
         return from_array(data.tolist() if isinstance(data, pd.Series) else data)
-    path = _existing(data)
+    path = existing(data)
     if is_table_file(path):
         return read_new_table(path, settings, trained)
     if path.is_dir():
@@ -94,20 +93,3 @@ def read_new(data: Any, settings: TableSettings, trained: TableSettings) -> Exam
 def _holds_texts(data: Any) -> bool:
     is_flat = isinstance(data, list | tuple) or getattr(data, "ndim", None) == 1
     return is_flat and any(isinstance(entry, str) for entry in data)
-
-
-def is_table_file(path: Path) -> bool:
-    return path.is_file() and path.suffix.lower() in sheets.SUFFIXES
-
-
-def is_embeddings_file(path: Path) -> bool:
-    return path.is_file() and path.suffix.lower() in SUFFIXES
-
-
-def _existing(name: str | PathLike) -> Path:
-    if not os.path.exists(path := Path(name).expanduser()):  # A text may be too long for a path.
-        hint = ". Put a text in a list." * (
-            isinstance(name, str) and " " in name and not path.suffix
-        )
-        raise FileNotFoundError(f"{path!s:.300} does not exist: it is not a folder or a file{hint}")
-    return path

@@ -18,6 +18,7 @@ import pandas as pd
 from bs4.dammit import UnicodeDammit
 
 from pyg_augprop.data.class_names import name_of, trim
+from pyg_augprop.data.file_kinds import JSON, PARQUET, REFUSED
 from pyg_augprop.data.label_studio import flatten
 from pyg_augprop.machine import require_memory
 
@@ -25,10 +26,6 @@ log = logging.getLogger(__name__)
 
 MAX_BYTES = 2**29
 SAMPLE_ROWS = 1000  # Enough to judge a table's shape, in a time that does not grow with it.
-PARQUET = (".parquet", ".pq")
-_REFUSED = (".xls", ".ods", ".numbers")
-_JSON = (".json", ".jsonl", ".ndjson")
-SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", *_JSON, *PARQUET, *_REFUSED)
 _SHEET_ROWS = 2**20  # The xlsx format's limit.
 _PARQUET_GROWTH = 3  # Numbers hardly compress, and are copied from Arrow to pandas.
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # Zip, and old or encrypted Excel.
@@ -63,7 +60,7 @@ def read_sheets(table: Path | pd.DataFrame, encoding: str | None = None) -> list
     if not table.is_file():
         raise FileNotFoundError(f"The table {table} does not exist")
     suffix = table.suffix.lower()
-    if suffix in _REFUSED:
+    if suffix in REFUSED:
         raise ValueError(f"Cannot read {suffix} files. Save {table.name} as .xlsx or .csv.")
     if suffix in PARQUET:
         return [Sheet(str(table), _frame_rows(read_parquet(table)), headed=True)]
@@ -75,7 +72,7 @@ def read_sheets(table: Path | pd.DataFrame, encoding: str | None = None) -> list
         except Exception as error:  # openpyxl passes on whatever a damaged part raises.
             raise ValueError(f"{table} is not a sound .xlsx workbook: {error!s:.200}") from error
     text, encoding = _decode(table, content, encoding)
-    if suffix in _JSON:
+    if suffix in JSON:
         return [Sheet(str(table), _json_rows(table, text), True, encoding)]
     return [Sheet(str(table), _delimited_rows(table, text), False, encoding)]
 

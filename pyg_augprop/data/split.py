@@ -5,17 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from pyg_augprop.checks import check_amount
 from pyg_augprop.data.class_names import sorted_classes
 from pyg_augprop.data.labels import Labels
-
-
-def check_amount(amount: object) -> None:
-    share = isinstance(amount, float) and 0 < amount <= 1
-    count = isinstance(amount, int) and not isinstance(amount, bool) and amount > 0
-    if not (amount is None or share or count):
-        raise ValueError(
-            f"labels must be a share such as 0.01, or a count such as 40 (got {amount!r})"
-        )
 
 
 def keep_labels(labels: Sequence[str | None], amount: float | None, seed: int) -> list[str | None]:

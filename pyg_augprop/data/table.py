@@ -17,8 +17,9 @@ from pyg_augprop.data import cells
 from pyg_augprop.data.arrays import as_features, name_rows_by_index_
 from pyg_augprop.data.class_names import fold, label_names, values_by_name
 from pyg_augprop.data.examples import Examples, listing, row_numbers
+from pyg_augprop.data.file_kinds import PARQUET
 from pyg_augprop.data.labels_file import TableSettings
-from pyg_augprop.data.sheets import PARQUET, cell_text
+from pyg_augprop.data.sheets import cell_text
 from pyg_augprop.data.table_file import read_frame
 from pyg_augprop.data.table_roles import Roles, TableColumns
 

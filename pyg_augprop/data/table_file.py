@@ -8,7 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from pyg_augprop.data.examples import listing
-from pyg_augprop.data.sheets import PARQUET, Row, Sheet, cell_text, read_parquet, read_sheets
+from pyg_augprop.data.file_kinds import PARQUET
+from pyg_augprop.data.sheets import Row, Sheet, cell_text, read_parquet, read_sheets
 from pyg_augprop.data.table_header import TITLE_ROWS, header_key
 from pyg_augprop.data.table_roles import OWN_LABEL_HEADERS, TEXT_HEADERS
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import bdtr
 from torch import Tensor
 
+from pyg_augprop.checks import check_precision
 from pyg_augprop.evaluation.evidence import Evidence
 
 RISK = 0.05  # A certificate is wrong in at most this share of draws.
@@ -22,11 +23,6 @@ class Certificate(NamedTuple):
     threshold: float = math.inf
     missing: int = 0
     hopeless: bool = False
-
-
-def check_precision(precision: float) -> None:
-    if not 0 < precision < 1:
-        raise ValueError(f"precision must be between 0 and 1, such as 0.95 (got {precision})")
 
 
 def certify(audit: Evidence, confidence: Tensor, precision: float) -> Certificate:

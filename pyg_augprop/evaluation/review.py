@@ -12,11 +12,11 @@ from torch import Tensor
 from pyg_augprop.data.labels import AUDIT, CHECKED, NONE, PICKED, SKIP, Labels
 from pyg_augprop.evaluation import picks
 from pyg_augprop.methods import Pool
+from pyg_augprop.settings import MAX_ROWS
 
 if TYPE_CHECKING:
     from pyg_augprop.result import Result
 
-MAX_ROWS = 5000
 #: One row in so many is random. Then 400 answers give an interval under 20 points wide.
 AUDIT_EVERY = 3
 _COLUMNS = ["reason", "given", "suggested", "confidence", "note"]

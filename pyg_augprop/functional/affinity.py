@@ -5,7 +5,8 @@ from torch import Tensor
 from torch_geometric.typing import Adj
 from torch_geometric.utils import scatter
 
-from pyg_augprop.functional.checks import check_choice, check_positive, working_dtype
+from pyg_augprop.checks import check_choice, check_positive
+from pyg_augprop.functional.checks import working_dtype
 from pyg_augprop.functional.graph import UndirectedGraph, to_edges
 from pyg_augprop.functional.neighbors import as_points
 from pyg_augprop.functional.pairs import pair_distances

@@ -59,16 +59,3 @@ def check_class_columns(scores: Tensor, name: str) -> None:
             f"{name} must have shape [N, C], with a column for each class (got "
             f"{list(scores.shape)}). For a sigmoid's [N, 1] output p, pass cat([1 - p, p], dim=1)."
         )
-
-
-def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
-    """Raises an error that lists the choices, unless the value is one of them."""
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))} (got {value!r})")
-
-
-def check_positive(**values: float) -> None:
-    """Raises an error that names the first setting that is not above zero."""
-    for name, value in values.items():
-        if not value > 0:
-            raise ValueError(f"{name} must be positive (got {value!r})")

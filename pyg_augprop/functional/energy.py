@@ -6,13 +6,9 @@ import torch
 from torch import Tensor
 from torch_geometric.typing import Adj
 
+from pyg_augprop.checks import check_choice
 from pyg_augprop.functional.adjacency import csr_product, degree
-from pyg_augprop.functional.checks import (
-    check_choice,
-    check_probabilities,
-    full_precision,
-    working_dtype,
-)
+from pyg_augprop.functional.checks import check_probabilities, full_precision, working_dtype
 from pyg_augprop.functional.graph import UndirectedGraph, to_edges
 from pyg_augprop.functional.laplacian_cache import laplacian_of
 from pyg_augprop.functional.pairs import edge_products, pair_distances

@@ -5,7 +5,7 @@ import operator
 import torch
 from torch import Tensor
 
-from pyg_augprop.functional.checks import check_choice, check_positive
+from pyg_augprop.checks import check_choice, check_positive
 from pyg_augprop.functional.neighbors import BACKENDS, as_points, neighbor_table, query_table
 from pyg_augprop.functional.transformable import transformable
 

@@ -8,12 +8,8 @@ import torch.distributed as dist
 import torch.nn.functional as F
 from torch import Tensor
 
-from pyg_augprop.functional.checks import (
-    check_finite,
-    check_positive,
-    full_precision,
-    working_dtype,
-)
+from pyg_augprop.checks import check_positive
+from pyg_augprop.functional.checks import check_finite, full_precision, working_dtype
 from pyg_augprop.functional.pairs import pair_distances
 from pyg_augprop.functional.search import tree
 from pyg_augprop.functional.search.approximate import approximate_search

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any
 
-from pyg_augprop.functional.checks import check_choice
+from pyg_augprop.checks import check_choice
 from pyg_augprop.methods.augprop.method import AugProp
 from pyg_augprop.methods.baselines import Harmonic, Probe, PseudoLabelling
 from pyg_augprop.methods.graph import GraphSettings

@@ -6,12 +6,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pyg_augprop.functional.checks import check_positive
+from pyg_augprop.checks import check_positive, check_share
 from pyg_augprop.methods import ledger, tuning
-from pyg_augprop.methods.method import Answer, BatchedMethod, Method, check_share, combine
+from pyg_augprop.methods.method import Answer, BatchedMethod, Method, combine
 from pyg_augprop.methods.pool import Pool
 from pyg_augprop.methods.probe import Fit, FittedProbe
 from pyg_augprop.nn import HarmonicPropagation, PseudoLabel
+from pyg_augprop.settings import HarmonicFields, PseudoLabellingFields
 
 
 @dataclass
@@ -23,14 +24,13 @@ class Probe(BatchedMethod):
 
 
 @dataclass
-class Harmonic(Method):
+class Harmonic(HarmonicFields, Method):
     """:class:`~pyg_augprop.HarmonicPropagation` over the pool's graph.
 
     Args:
         class_mass: Rescales the classes to the labels' proportions.
     """
 
-    class_mass: bool = True
     needs_graph = True
 
     def fit(self, pool: Pool, y: Tensor, counts: Tensor | None = None) -> Answer:
@@ -49,7 +49,7 @@ class Harmonic(Method):
 
 
 @dataclass
-class PseudoLabelling(Method):
+class PseudoLabelling(PseudoLabellingFields, Method):
     """:class:`~pyg_augprop.PseudoLabel` by votes among the nearest labelled points.
 
     Args:
@@ -59,10 +59,6 @@ class PseudoLabelling(Method):
         max_rounds: The cap on rounds.
     """
 
-    voters: int = 5
-    threshold: float = 0.8
-    pseudo_weight: float = 1.0
-    max_rounds: int = 1
     needs_graph = True
 
     def check(self) -> None:

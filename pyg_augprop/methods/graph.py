@@ -6,25 +6,21 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch_geometric.data import Data
 
+from pyg_augprop.checks import check_choice, check_positive
 from pyg_augprop.functional import UndirectedGraph
 from pyg_augprop.functional.affinity import check_rho
-from pyg_augprop.functional.checks import check_choice, check_positive
 from pyg_augprop.functional.neighbors import BACKENDS
 from pyg_augprop.functional.search.approximate import has_faiss
 from pyg_augprop.methods import ledger, tuning
+from pyg_augprop.settings import GraphFields
 from pyg_augprop.transforms import AugmentationGraph
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class GraphSettings:
+class GraphSettings(GraphFields):
     """The arguments of :class:`~pyg_augprop.AugmentationGraph` for the pool's graph."""
-
-    k: int = 10
-    rho: int | float | str = "local"
-    backend: str = "auto"
-    distributed: bool = False
 
     def __post_init__(self) -> None:
         check_positive(**{"graph.k": self.k})

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from pyg_augprop.functional.checks import check_choice, check_positive
+from pyg_augprop.checks import check_choice, check_positive
 from pyg_augprop.functional.energy import LAPLACIANS
 from pyg_augprop.functional.sampling import sample, seeded
 from pyg_augprop.methods import ledger
@@ -15,6 +15,7 @@ from pyg_augprop.methods.head import affine_scores
 from pyg_augprop.methods.linear import LOSSES
 from pyg_augprop.methods.method import BatchedMethod
 from pyg_augprop.methods.probe import Fit, FittedProbe
+from pyg_augprop.settings import LaplacianFields
 from pyg_augprop.transforms import LaplacianReg
 
 #: Each form's coefficients to choose among. With more, "weight" collapses to one class.
@@ -30,7 +31,7 @@ LABELLED_SHARE = 1 / 8
 
 
 @dataclass
-class Laplacian(BatchedMethod):
+class Laplacian(LaplacianFields, BatchedMethod):
     """Trains on from the probe with :class:`~pyg_augprop.LaplacianReg` over the views.
 
     Args:
@@ -44,14 +45,6 @@ class Laplacian(BatchedMethod):
         laplacian: ``"combinatorial"`` or ``"sym"``.
     """
 
-    lam: float | None = None
-    tau: float = 1.0
-    steps: int = 300
-    scope: str = "batch"
-    batch_size: int = 512
-    view_weight: float = 2.0
-    laplacian: str = "combinatorial"
-    normalization: str = "class"
     needs_graph = True
 
     def check(self) -> None:

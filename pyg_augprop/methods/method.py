@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from pyg_augprop.checks import check_choice, check_positive, check_share
 from pyg_augprop.functional import UndirectedGraph
-from pyg_augprop.functional.checks import check_choice, check_positive
 from pyg_augprop.functional.labels import normalize_rows
 from pyg_augprop.methods import ledger
 from pyg_augprop.methods.folds import Folds
@@ -18,13 +18,14 @@ from pyg_augprop.methods.linear import LOSSES
 from pyg_augprop.methods.pool import Pool
 from pyg_augprop.methods.probe import Fit, FittedProbe, fit_probe
 from pyg_augprop.methods.student import Student
+from pyg_augprop.settings import MethodFields
 
 Answer = tuple[Tensor, nn.Linear | None]
 _LEAST_PROBABILITY = 1e-6
 
 
 @dataclass(kw_only=True)
-class Method:
+class Method(MethodFields):
     """The base of every method: a dataclass of parameters, with a :meth:`fit`.
 
     It runs ``fit`` with all labels and again without each fold. The held-out labels then
@@ -45,10 +46,6 @@ class Method:
         >>> fit(x, {0: "low", 39: "high"}, method=Spread()).predictions.label[[1, 38]].tolist()
         ['low', 'high']
     """
-
-    loss: str = "cross_entropy"
-    weight_decay: float | None = None
-    gamma: float = 0.9
 
     #: Whether the probe takes its place where no graph can help, as in a tiny pool.
     needs_graph: ClassVar[bool] = False
@@ -93,11 +90,6 @@ class BatchedMethod(Method):
         probe = fit_probe(pool, Folds(y, seed=0), self.loss, self.weight_decay)
         fit = self.cross_fit(probe)
         return fit.prob, fit.head.linear if probe.pool is pool and not fit.head.hidden else None
-
-
-def check_share(name: str, value: float) -> None:
-    if not 0 <= value <= 1:
-        raise ValueError(f"{name} must be from 0 to 1 (got {value})")
 
 
 def combine(probe: FittedProbe, answers: Sequence[Answer]) -> Fit:

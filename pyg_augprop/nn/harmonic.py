@@ -7,12 +7,8 @@ from torch import Tensor
 from torch_geometric.typing import OptTensor
 from torch_geometric.utils import scatter
 
-from pyg_augprop.functional.checks import (
-    check_class_columns,
-    check_finite,
-    check_positive,
-    check_probabilities,
-)
+from pyg_augprop.checks import check_positive
+from pyg_augprop.functional.checks import check_class_columns, check_finite, check_probabilities
 from pyg_augprop.functional.labels import (
     are_class_shares,
     as_columns,

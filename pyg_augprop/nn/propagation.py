@@ -5,10 +5,9 @@ import torch
 from torch import Tensor
 from torch_geometric.typing import Adj, OptTensor
 
+from pyg_augprop.checks import check_choice, check_positive
 from pyg_augprop.functional.checks import (
-    check_choice,
     check_class_columns,
-    check_positive,
     check_probabilities,
     full_precision,
     working_dtype,

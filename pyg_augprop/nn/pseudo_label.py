@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 from torch_geometric.typing import Adj, OptTensor
 
+from pyg_augprop.checks import check_positive
 from pyg_augprop.functional.adjacency import checked_weights, to_csr
 from pyg_augprop.functional.checks import (
     check_class_columns,
     check_finite,
-    check_positive,
     check_probabilities,
     full_precision,
     working_dtype,

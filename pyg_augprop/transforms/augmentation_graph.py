@@ -5,10 +5,10 @@ from torch import Tensor
 from torch_geometric.data import Data
 from torch_geometric.typing import OptTensor
 
+from pyg_augprop.checks import check_choice, check_positive
 from pyg_augprop.functional import gaussian_weights
 from pyg_augprop.functional.adjacency import checked_weights, symmetrize
 from pyg_augprop.functional.affinity import check_rho
-from pyg_augprop.functional.checks import check_choice, check_positive
 from pyg_augprop.functional.graph import to_edges
 from pyg_augprop.functional.knn_edges import checked_batch, table_edges
 from pyg_augprop.functional.neighbors import BACKENDS, as_points, neighbor_table

@@ -1,6 +1,6 @@
 from torch_geometric.data import Data
 
-from pyg_augprop.functional.checks import check_choice
+from pyg_augprop.checks import check_choice
 from pyg_augprop.functional.energy import LAPLACIANS, NORMALIZATIONS, laplacian_penalty
 from pyg_augprop.transforms.base import Transform, graph_of
 

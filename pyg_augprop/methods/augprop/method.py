@@ -1,14 +1,14 @@
 """The default method: learn a metric, propagate, and teach a head that needs no graph."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor
 
+from pyg_augprop.checks import check_choice, check_positive
 from pyg_augprop.data.class_names import name_of
 from pyg_augprop.functional import UndirectedGraph
-from pyg_augprop.functional.checks import check_choice, check_positive
 from pyg_augprop.functional.narrow import class_softmax
 from pyg_augprop.functional.sampling import sample, seeded
 from pyg_augprop.methods import ledger, tuning
@@ -24,12 +24,13 @@ from pyg_augprop.methods.method import BatchedMethod
 from pyg_augprop.methods.pool import Pool
 from pyg_augprop.methods.probe import Fit, FittedProbe
 from pyg_augprop.methods.student import Student
+from pyg_augprop.settings import AugPropFields
 
 PARTS = ("metric", "spreading", "prior", "self_training", "smoothing", "pseudo_labels")
 
 
 @dataclass
-class AugProp(BatchedMethod):
+class AugProp(AugPropFields, BatchedMethod):
     """Self-training over a kNN graph in a learned metric. ``docs/methods.md`` has the steps.
 
     Scores are ``[N, members, C]`` and weights ``[D + 1, members, C]``: the model that sees every
@@ -48,10 +49,6 @@ class AugProp(BatchedMethod):
         [9.0, 1.0]
     """
 
-    head: str = "auto"
-    class_prior: Any = None
-    rounds: int = 5
-    without: list[str] | None = None
     needs_graph = True
 
     def check(self) -> None:
