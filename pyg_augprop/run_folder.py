@@ -82,6 +82,19 @@ def settle(folder: Path) -> None:
             shutil.rmtree(part, ignore_errors=True)
 
 
+def require_model(folder: Path) -> None:
+    """Settles the folder, and says why it holds no model if it does not."""
+    settle(folder)
+    if (folder / "model.json").is_file():
+        return
+    if (folder / "review.csv").is_file():
+        raise FileNotFoundError(
+            f"{folder} has no model yet, since no example had a class. Answer its review list "
+            "(report.html or review.csv), train again with previous=, and give that new run."
+        )
+    raise FileNotFoundError(f"{folder} has no model.json. Give the folder of a finished run.")
+
+
 def _move_out(path: Path, target: Path) -> None:
     try:
         path.replace(target)

@@ -3,7 +3,8 @@
 Each ``...Fields`` class is the base of the class of that name, which describes and checks them.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
 from typing import Any
 
 from pyg_augprop.checks import check_positive
@@ -90,3 +91,15 @@ METHOD_FIELDS: dict[str, type[MethodFields]] = {
     "harmonic": HarmonicFields,
     "pseudo_label": PseudoLabellingFields,
 }
+
+
+def parameters(kind: type[MethodFields]) -> list[str]:
+    return [field.name for field in fields(kind) if field.init]
+
+
+def refuse_unused(method: str, kind: type[MethodFields], settings: Iterable[str]) -> None:
+    if unused := [name for name in settings if name not in parameters(kind)]:
+        raise ValueError(
+            f"The method {method} does not use {', '.join(unused)}. "
+            f"Its settings are {', '.join(parameters(kind))}."
+        )

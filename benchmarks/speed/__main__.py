@@ -5,10 +5,10 @@ from pathlib import Path
 import torch
 
 from benchmarks.common import load, parser
-from benchmarks.speed import layers, neighbors, trainer
+from benchmarks.speed import commands, layers, neighbors, trainer
 from benchmarks.speed.timing import measure
 
-GROUPS = ("knn", "knn-large", "layers", "fit", "embed")
+GROUPS = ("knn", "knn-large", "layers", "fit", "embed", "commands")
 
 
 def main() -> None:
@@ -26,6 +26,7 @@ def main() -> None:
         "layers": layers.races(views, y),
         "fit": trainer.fit_races(views, y),
         "embed": trainer.embedding_races(options.images, device),
+        "commands": commands.races(),
     }
     print("| work | contestant | ms | time over ours | MiB | result |\n" + "| --- " * 6 + "|")
     for race in (race for group in options.only for race in groups[group]):

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import yaml
 
@@ -32,6 +33,10 @@ class BackboneSettings:
             raise ValueError(f"backbone.white must be finite and not negative (got {self.white})")
         if self.weights is not None and not self.weights.endswith(".safetensors"):
             raise ValueError(f"backbone.weights must be a .safetensors file (got {self.weights})")
+
+    def check_weights(self) -> None:
+        if self.weights is not None and not Path(self.weights).is_file():
+            raise FileNotFoundError(f"backbone.weights={self.weights} does not exist")
 
 
 def backbone_named(name: str) -> BackboneSettings:

@@ -1,6 +1,5 @@
 """Builds timm models, and identifies their weights."""
 
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import timm
@@ -28,11 +27,10 @@ def create_network(settings: BackboneSettings) -> Network:
     chatty = ["huggingface_hub"]
     if settings.weights is None:
         chatty.append("timm")  # Its remarks on unused tensors matter only for a user's own file.
-    elif Path(settings.weights).is_file():
+    else:
+        settings.check_weights()
         overlay = {"file": settings.weights, "custom_load": False, "source": None}
         options["pretrained_cfg_overlay"] = overlay
-    else:
-        raise FileNotFoundError(f"backbone.weights={settings.weights} does not exist")
     with errors_only(chatty):
         config = _config(settings.name)
         size = settings.size or config.input_size[-1]

@@ -1,5 +1,6 @@
 """Starts a command under Hydra, with short errors and no library's chatter."""
 
+import gc
 import logging
 import os
 import re
@@ -8,6 +9,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from types import ModuleType
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -18,27 +20,43 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
+from pyg_augprop.cli import preflight  # It also registers the settings with Hydra.
 from pyg_augprop.paths import CONF_DIR
 
 _INTERRUPTED = 130  # As shells report it.
 
 
 def main(name: str) -> None:
-    """Runs the function ``run`` of this package's module of that name."""
+    """Runs this package's module of that name, on the settings that ``preflight`` passes."""
 
-    def job(config: DictConfig) -> None:
+    def job(composed: DictConfig) -> None:
         with _quiet_libraries(), _short_errors(), _progress_messages():
-            import_module(f"{__package__}.{name}").run(config)
+            config = getattr(preflight, name)(composed)
+            _load(f"{__package__}.{name}").run(config)
 
     try:
-        with _quiet_libraries():
-            import_module(f"{__package__}.config")  # Registers the settings with Hydra.
         sweep = bool({"-m", "--multirun"} & set(sys.argv))
         sys.argv[1:] = [_as_meant(argument, sweep) for argument in sys.argv[1:]]
         hydra.main(str(CONF_DIR), name, version_base="1.3")(job)()
     except KeyboardInterrupt:
         print("Stopped. Earlier results are intact, and embeddings are cached.", file=sys.stderr)
         sys.exit(_INTERRUPTED)
+
+
+def _load(module: str) -> ModuleType:
+    """Imports a module and its libraries, out of the garbage collector's sight.
+
+    Their many objects last to the end. Searching them for garbage, as they load and again at
+    exit, would take a third of a short run.
+    """
+    if module not in sys.modules:
+        gc.disable()
+        try:
+            import_module(module)
+            gc.freeze()
+        finally:
+            gc.enable()
+    return sys.modules[module]
 
 
 def _as_meant(argument: str, sweep: bool) -> str:

@@ -1,4 +1,7 @@
-"""The commands' typed settings. ``docs/trainer.md`` describes each."""
+"""The commands' typed settings. ``docs/trainer.md`` describes each.
+
+It loads no torch, so that ``--help`` is quick.
+"""
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -6,24 +9,13 @@ from typing import Any
 
 import yaml
 from hydra.core.config_store import ConfigStore
-from hydra.utils import get_class, instantiate
-from omegaconf import MISSING, OmegaConf
+from omegaconf import MISSING
 
 from pyg_augprop.backbones.settings import BackboneSettings, ViewSettings
 from pyg_augprop.checks import check_amount, check_choice, check_precision
 from pyg_augprop.data.file_kinds import is_table_file
-from pyg_augprop.data.labels_file import TableSettings
-from pyg_augprop.methods import (
-    METHODS,
-    GraphSettings,
-    Method,
-    as_method,
-    class_named,
-    parameters,
-    refuse_unused,
-)
 from pyg_augprop.paths import default_cache
-from pyg_augprop.settings import MAX_ROWS, REVIEW_ROWS, EncoderSettings
+from pyg_augprop.settings import MAX_ROWS, METHOD_FIELDS, REVIEW_ROWS, EncoderSettings, GraphFields
 
 
 @dataclass
@@ -55,8 +47,10 @@ class DataSettings:
         self.labels_file = [_full(file) for file in files if file is not None]
         self.root = self.root and _full(self.root)
 
-    def table(self) -> TableSettings:
-        return TableSettings(**{key: getattr(self, key) for key in asdict(TableSettings())})
+    def files(self) -> list[str]:
+        """Returns the paths that must exist. The root of a built-in set is made by its download."""
+        is_own = self.name in ("folder", "table", "embeddings")
+        return [str(self.root)] * is_own + self.labels_file
 
     def _refuse_root(self) -> None:
         if self.name != "table":
@@ -73,9 +67,9 @@ def _full(path: object) -> str:
 
 @dataclass
 class GraphConfig:
-    k: int = GraphSettings.k
-    rho: int | float | str = GraphSettings.rho
-    backend: str = GraphSettings.backend
+    k: int = GraphFields.k
+    rho: int | float | str = GraphFields.rho
+    backend: str = GraphFields.backend
     distributed: bool = True  # Takes effect under torchrun.
     # These are passed to the method, which must have them.
     scope: str | None = None
@@ -83,11 +77,11 @@ class GraphConfig:
     view_weight: float | None = None
     laplacian: str | None = None
 
-    def of_pool(self) -> GraphSettings:
-        return GraphSettings(self.k, self.rho, self.backend, self.distributed)
+    def of_pool(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in asdict(GraphFields())}
 
     def of_method(self) -> dict[str, Any]:
-        others = asdict(self).items() - asdict(self.of_pool()).items()
+        others = asdict(self).items() - self.of_pool().items()
         return {name: value for name, value in others if value is not None}
 
 
@@ -152,25 +146,6 @@ class TrainConfig(Machine):
         except yaml.YAMLError as error:
             raise ValueError(f"classes={self.classes} is not YAML or JSON: {error}") from error
 
-    def methods(self) -> dict[str, Method]:
-        """Returns the run's method, or an experiment's by name, with the settings each has."""
-        given = self.method | self.graph.of_method()
-        if not self.experiment.methods:
-            return {"": make_method(given)}
-        defaults = _defaults(given.get("name", ""))
-        given = {key: value for key, value in given.items() if defaults.get(key, MISSING) != value}
-        methods = {}
-        for name in ("probe", *self.experiment.methods):
-            variant = self.experiment.variants.get(name, {"name": name})
-            named = variant if {"name", "_target_"} & set(variant) else self.method
-            choice = {key: named[key] for key in ("name", "_target_") if key in named}
-            shared = {key: given[key] for key in parameters(_class_of(choice)) if key in given}
-            methods[name] = make_method(choice | shared | variant)
-        used = {key for method in methods.values() for key in parameters(type(method))}
-        if unused := sorted(set(given) - used - {"name", "_target_"}):
-            raise ValueError(f"No method of this experiment uses {', '.join(unused)}")
-        return methods
-
 
 @dataclass
 class InputSettings:
@@ -187,31 +162,8 @@ class PredictConfig(Machine):
     data: InputSettings = field(default_factory=InputSettings)
 
 
-def make_method(settings: dict[str, Any]) -> Method:
-    """Builds the built-in method called ``name``, or the class that ``_target_`` names."""
-    kind = _class_of(settings)
-    values = {key: value for key, value in settings.items() if key not in ("name", "_target_")}
-    refuse_unused(kind, values)
-    if "_target_" in settings:
-        return as_method(instantiate({"_target_": kind, **values}, _convert_="all"))
-    method: Any = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(kind), values))
-    return as_method(method)
-
-
-def _class_of(settings: dict[str, Any]) -> type[Method]:
-    if "_target_" not in settings:
-        return class_named(settings["name"])
-    if not issubclass(kind := get_class(settings["_target_"]), Method):
-        raise ValueError(f"method._target_={settings['_target_']} is no pyg_augprop.Method")
-    return kind
-
-
-def _defaults(name: str) -> dict[str, Any]:
-    return asdict(METHODS[name]()) if name in METHODS else {}
-
-
 _store = ConfigStore.instance()
 _store.store("train_schema", TrainConfig)
 _store.store("predict_schema", PredictConfig)
-for _name in METHODS:
-    _store.store(_name, {"name": _name, **_defaults(_name)}, group="method")
+for _name, _kind in METHOD_FIELDS.items():
+    _store.store(_name, {"name": _name, **asdict(_kind())}, group="method")

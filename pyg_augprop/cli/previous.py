@@ -7,8 +7,8 @@ import yaml
 from omegaconf import DictConfig, OmegaConf
 
 from pyg_augprop.cli.config import TrainConfig
-from pyg_augprop.methods import METHODS, parameters
 from pyg_augprop.run_folder import settle
+from pyg_augprop.settings import METHOD_FIELDS, parameters
 
 
 def inherit(config: DictConfig, overridden: list[str]) -> DictConfig:
@@ -24,7 +24,7 @@ def inherit(config: DictConfig, overridden: list[str]) -> DictConfig:
         graph = stored.pop("graph")
         stored["graph"] = {key: graph[key] for key in ("k", "rho", "backend")}
         if "_target_" not in method:
-            used = ("name", *parameters(METHODS[method["name"]]))
+            used = ("name", *parameters(METHOD_FIELDS[method["name"]]))
             stored["method"] = {k: v for k, v in (graph | method).items() if k in used}
     except (yaml.YAMLError, KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"{folder / 'config.yaml'} is damaged: {error!r}") from error

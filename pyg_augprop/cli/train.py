@@ -3,18 +3,20 @@
 import logging
 from dataclasses import asdict
 from pathlib import Path
-from typing import cast
+from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig, OmegaConf, open_dict
+from hydra.utils import instantiate
+from omegaconf import OmegaConf
 
 from pyg_augprop.backbones.settings import PIXELS
 from pyg_augprop.cli.config import TrainConfig
 from pyg_augprop.cli.experiment import FILES, run_experiment
-from pyg_augprop.cli.previous import inherit
+from pyg_augprop.cli.methods import method_settings
 from pyg_augprop.cli.ranks import process_group
 from pyg_augprop.data.builtin import read_cifar10, read_digits
 from pyg_augprop.data.labels import HOW_TO_LABEL, Labels
+from pyg_augprop.data.labels_file import TableSettings
 from pyg_augprop.data.read import read_pool
 from pyg_augprop.data.sources import gather, go_on_from
 from pyg_augprop.data.split import hide_labels
@@ -22,7 +24,7 @@ from pyg_augprop.evaluation.next_step import next_step
 from pyg_augprop.finetune import finetune
 from pyg_augprop.fitting import prepare
 from pyg_augprop.machine import pick_device
-from pyg_augprop.methods import describe
+from pyg_augprop.methods import GraphSettings, Method, as_method, class_named, describe
 from pyg_augprop.result import Result
 from pyg_augprop.run_files import run_files
 from pyg_augprop.run_folder import RUN_FILES, check_free, publish
@@ -30,10 +32,11 @@ from pyg_augprop.run_folder import RUN_FILES, check_free, publish
 log = logging.getLogger(__name__)
 
 
-def run(composed: DictConfig) -> None:
+def run(config: TrainConfig) -> None:
     """Checks all that can be checked, and only then embeds, fits and writes."""
-    config, folder = _settings(composed), Path(HydraConfig.get().runtime.output_dir)
-    methods, graph, encoder = config.methods(), config.graph.of_pool(), config.encoder
+    folder = Path(HydraConfig.get().runtime.output_dir)
+    methods = {name: _method(given) for name, given in method_settings(config).items()}
+    graph, encoder = GraphSettings(**config.graph.of_pool()), config.encoder
     device, settings = pick_device(config.device), asdict(config)
     with process_group(device, folder) as rank:
         if rank == 0:
@@ -69,29 +72,23 @@ def _shown(folder: Path) -> str:
     return str(folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder)
 
 
-def _settings(config: DictConfig) -> TrainConfig:
-    named = [
-        override.partition("=")[0].lstrip("+~") for override in HydraConfig.get().overrides.task
-    ]
-    if "method._target_" in named and "method" not in named:  # Not the default method's settings.
-        own = {key: value for key, value in config.method.items() if f"method.{key}" in named}
-        with open_dict(config):
-            config.method = own
-        named.append("method")
-    if config.previous is not None:
-        config = inherit(config, named)
-    return cast(TrainConfig, OmegaConf.to_object(config))
+def _method(settings: dict[str, Any]) -> Method:
+    if "_target_" in settings:
+        return as_method(instantiate(settings, _convert_="all"))
+    values = {key: value for key, value in settings.items() if key != "name"}
+    return as_method(class_named(settings["name"])(**values))
 
 
 def _read(config: TrainConfig) -> Labels:
     """Reads ids and labels, and embeddings if the data has them. Images stay on disk."""
     data, encoder = config.data, config.encoder
+    table = TableSettings(**{key: getattr(data, key) for key in asdict(TableSettings())})
     if data.name == "digits":
         examples = read_digits(as_images=config.backbone.name != PIXELS)
     elif data.name == "cifar10":
         examples = read_cifar10(Path(str(data.root)))
     else:
-        examples = read_pool(data.root, bool(data.labels_file or config.previous), data.table())
+        examples = read_pool(data.root, bool(data.labels_file or config.previous), table)
     if encoder.finetune and examples.kind not in ("image", "text"):
         raise ValueError("encoder.finetune needs images or texts")
     if encoder.fresh_views and examples.images is None:
@@ -101,7 +98,7 @@ def _read(config: TrainConfig) -> Labels:
     if encoder.fresh_views and not config.views.count:
         raise ValueError("encoder.fresh_views needs views.count above 0")
 
-    empty = Labels(examples, data.table()).with_classes(config.declared())
+    empty = Labels(examples, table).with_classes(config.declared())
     earlier = Path(config.previous or "").expanduser()
     if config.previous is not None and (earlier / "labels.json").exists():
         return go_on_from(earlier, empty, data.labels_file, config.labels is None).check()
