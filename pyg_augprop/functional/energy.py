@@ -9,6 +9,7 @@ from torch_geometric.typing import Adj
 from pyg_augprop.checks import check_choice
 from pyg_augprop.functional.adjacency import csr_product, degree
 from pyg_augprop.functional.checks import check_probabilities, full_precision, working_dtype
+from pyg_augprop.functional.class_walk import LEAST_SHARE, class_penalty_and_gradient, inverse
 from pyg_augprop.functional.graph import UndirectedGraph, to_edges
 from pyg_augprop.functional.laplacian_cache import laplacian_of
 from pyg_augprop.functional.pairs import edge_products, pair_distances
@@ -16,9 +17,7 @@ from pyg_augprop.functional.transformable import transformable
 
 NORMALIZATIONS = ("m2", "weight", "class", "none")
 LAPLACIANS = ("combinatorial", "sym")
-_LEAST_SHARE = 1e-8  # A class with a smaller share of the nodes counts as absent.
 _Form = tuple[Tensor, Tensor, Tensor]
-_check_probabilities = transformable(check_probabilities)
 
 
 def dirichlet_energy(
@@ -106,7 +105,7 @@ def laplacian_penalty(
     if normalization == "class":
         return _class_penalty(f, edge_index, weight, laplacian)
     if laplacian == "sym":
-        f = f * _inverse(degree(edge_index, weight, num_nodes).unsqueeze(1)).sqrt()
+        f = f * inverse(degree(edge_index, weight, num_nodes).unsqueeze(1)).sqrt()
     trace = _laplacian_form(f, edge_index, weight)[0]
     if normalization == "weight":
         total = weight.sum()
@@ -114,24 +113,46 @@ def laplacian_penalty(
     return trace / max(num_nodes, 1) ** 2 if normalization == "m2" else trace
 
 
+@transformable
 def _class_penalty(prob: Tensor, edge_index: Tensor, weight: Tensor, laplacian: str) -> Tensor:
     if not torch.compiler.is_compiling():  # The check would break the graph.
-        _check_probabilities(prob, "With normalization='class', prob")
+        check_probabilities(prob, "With normalization='class', prob")
+    if weight.requires_grad:
+        return _class_formula(prob, edge_index, weight, laplacian)
+    return class_penalty_and_gradient(prob, edge_index, weight, laplacian)[0]
+
+
+def _class_formula(prob: Tensor, edge_index: Tensor, weight: Tensor, laplacian: str) -> Tensor:
+    """The class form by autograd, for the weights' gradient and for higher derivatives."""
     _, product, degrees = _laplacian_form(prob, edge_index, weight)
     if laplacian == "sym":
-        root = _inverse(degrees).sqrt()
+        root = inverse(degrees).sqrt()
         gap = laplacian_product(prob * root, edge_index, weight) * root
     else:
-        gap = product * _inverse(degrees)  # A node's probabilities, less its neighbours' mean.
+        gap = product * inverse(degrees)  # A node's probabilities, less its neighbours' mean.
     linked = (degrees > 0).to(prob.dtype)
     share, rest = linked / linked.sum().clamp(min=1), 1 - prob
     with full_precision(prob):
         inside, outside, leaving = (share.T @ part for part in (prob, rest, prob * (rest + gap)))
-    return ((leaving.relu() + _LEAST_SHARE) / (inside * outside + _LEAST_SHARE)).mean()
+    return ((leaving.relu() + LEAST_SHARE) / (inside * outside + LEAST_SHARE)).mean()
 
 
-def _inverse(degrees: Tensor) -> Tensor:
-    return degrees.masked_fill(degrees <= 0, 1).reciprocal()
+def _save_class(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    ctx.set_materialize_grads(False)
+    ctx.mark_non_differentiable(output[1])
+    ctx.save_for_backward(*inputs[:3], output[1])
+    ctx.laplacian = inputs[3]
+
+
+def _class_backward(ctx: Any, grad: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
+    prob, edge_index, weight, gradient = ctx.saved_tensors
+    if torch.is_grad_enabled():  # The gradient will itself be differentiated.
+        penalty = _class_formula(prob, edge_index, weight, ctx.laplacian)
+        (gradient,) = torch.autograd.grad(penalty, prob, create_graph=True)
+    return None if grad is None else grad * gradient, None, None, None
+
+
+class_penalty_and_gradient.register_autograd(_class_backward, setup_context=_save_class)
 
 
 def laplacian_product(f: Tensor, edge_index: Tensor, edge_weight: Tensor) -> Tensor:

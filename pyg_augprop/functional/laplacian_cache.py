@@ -1,6 +1,8 @@
 """Keeps a graph's Laplacian, since a training loop passes one graph many times."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Hashable
+from functools import wraps
+from typing import NamedTuple, TypeVar
 
 import torch
 import xxhash
@@ -8,6 +10,8 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from pyg_augprop.functional.adjacency import checked_weights, csr_product, symmetrize, to_csr
+
+Built = TypeVar("Built")
 
 
 class Laplacian(NamedTuple):
@@ -17,22 +21,30 @@ class Laplacian(NamedTuple):
     diagonal: Tensor
 
 
-# An entry dies with its `edge_index`.
-_known = WeakIdKeyDictionary()
+def kept_with_graph(build: Callable[..., Built]) -> Callable[..., Built]:
+    """Keeps ``build(edge_index, edge_weight, *settings)`` until any of those changes."""
+    known = WeakIdKeyDictionary()  # An entry dies with its `edge_index`.
+
+    @wraps(build)
+    def kept(edge_index: Tensor, edge_weight: Tensor, *settings: Hashable) -> Built:
+        content = [_content(edge_index), _content(edge_weight)]
+        form = (edge_weight.dtype, *settings)
+        known_form, known_content, built = known.get(edge_index, (None, (), None))
+        if form != known_form or not all(map(torch.equal, content, known_content)):
+            built = build(edge_index, edge_weight, *settings)
+            known[edge_index] = (form, [part.clone() for part in content], built)
+        return built
+
+    return kept
 
 
+@kept_with_graph
 def laplacian_of(edge_index: Tensor, edge_weight: Tensor, num_nodes: int) -> Laplacian:
     """Returns the Laplacian of ``(W + Wᵀ) / 2``, and checks the graph if it is new."""
-    content = [_content(edge_index), _content(edge_weight)]
-    form = (num_nodes, edge_weight.dtype)
-    known_form, known_content, laplacian = _known.get(edge_index, (None, (), None))
-    if form != known_form or not all(map(torch.equal, content, known_content)):
-        weight = checked_weights(edge_index, edge_weight, num_nodes)
-        edges = symmetrize(edge_index, weight, num_nodes)
-        matrix = to_csr(edges.row, edges.col, -edges.weight, num_nodes)
-        laplacian = Laplacian(matrix, csr_product(matrix, weight.new_full((num_nodes, 1), -1)))
-        _known[edge_index] = (form, [part.clone() for part in content], laplacian)
-    return laplacian
+    weight = checked_weights(edge_index, edge_weight, num_nodes)
+    edges = symmetrize(edge_index, weight, num_nodes)
+    matrix = to_csr(edges.row, edges.col, -edges.weight, num_nodes)
+    return Laplacian(matrix, csr_product(matrix, weight.new_full((num_nodes, 1), -1)))
 
 
 def _content(x: Tensor) -> Tensor:

@@ -67,18 +67,20 @@ def test_no_edges(size):
     assert laplacian_penalty(torch.rand(size, 2), empty, normalization="weight") == 0
 
 
+@pytest.mark.parametrize("learned", [True, False])
 @pytest.mark.parametrize("normalization", ["weight", "class"])
-def test_compiles_without_a_graph_break(normalization):
+def test_compiles_without_a_graph_break(normalization, learned):
     edge_index, weight = random_graph(12)
     logits = torch.randn(12, 3, dtype=torch.float64, requires_grad=True)
 
     def loss(logits, weight):
         return laplacian_penalty(logits.softmax(1), edge_index, weight, normalization=normalization)
 
-    inputs = (logits, weight.requires_grad_())
+    inputs = (logits, weight.requires_grad_(learned))
+    varied = inputs[: 1 + learned]
     compiled = torch.compile(loss, fullgraph=True, backend="aot_eager")
-    expected = torch.autograd.grad(loss(*inputs), inputs)
-    torch.testing.assert_close(torch.autograd.grad(compiled(*inputs), inputs), expected)
+    expected = torch.autograd.grad(loss(*inputs), varied)
+    torch.testing.assert_close(torch.autograd.grad(compiled(*inputs), varied), expected)
 
 
 @pytest.mark.parametrize(
@@ -129,10 +131,34 @@ def test_the_class_form_matches_its_oracle_and_skips_isolated_nodes(device, lapl
     torch.testing.assert_close(found, expected.float())
 
 
-def test_the_class_form_under_torch_func():
+@pytest.mark.parametrize("laplacian", ["combinatorial", "sym"])
+@pytest.mark.parametrize("lead", [0.0, 4.0])
+def test_the_class_form_s_derivatives_with_fixed_weights(device, laplacian, lead):
+    edge_index, weight = torch.randint(6, (2, 20)), torch.rand(20, dtype=torch.float64)
+    logits = torch.randn(3, 8, dtype=torch.float64).T + torch.tensor([lead, 0, 0])
+    penalty = partial(by_class, edge_index=edge_index, edge_weight=weight, laplacian=laplacian)
+    prob = logits.softmax(dim=1).requires_grad_()
+    assert gradcheck(penalty, prob, check_forward_ad=True, nondet_tol=1e-12)
+    assert gradgradcheck(penalty, prob, nondet_tol=1e-12)
+    learned = penalty(prob, edge_weight=weight.clone().requires_grad_())
+    torch.testing.assert_close(penalty(prob), learned)
+
+
+def test_the_class_form_stays_exact_when_one_class_holds_nearly_all():
+    edge_index, weight = random_graph(200)
+    prob = (torch.randn(200, 3) + torch.tensor([12.0, 0, 0])).softmax(dim=1).requires_grad_()
+    found = by_class(prob, edge_index, weight.float())
+    expected = by_class(prob.double(), edge_index, weight.requires_grad_())
+    torch.testing.assert_close(found, expected.float())
+    gradients = (torch.autograd.grad(out, prob)[0] for out in (found, expected))
+    torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("argnums", [0, (0, 2)])
+def test_the_class_form_under_torch_func(argnums):
     (edge_index, weight), prob = random_graph(6), torch.rand(6, 2, dtype=torch.float64)
     found, expected = (
-        torch.func.hessian(form, argnums=(0, 2))(prob, edge_index, weight)
+        torch.func.hessian(form, argnums=argnums)(prob, edge_index, weight)
         for form in (by_class, dense_by_class)
     )
     torch.testing.assert_close(found, expected, atol=1e-6, rtol=1e-5)
@@ -150,6 +176,14 @@ def test_separate_classes_cost_nothing_at_any_sizes():
     edge_index = torch.cat([path(98), undirected((98, 99))], dim=1)
     assert by_class(torch.eye(2)[(torch.arange(100) >= 98).long()], edge_index) < 1e-5
     assert by_class(torch.eye(2), path(1)) == by_class(torch.ones(0, 2), path(1)) == 1
+
+
+def test_the_class_form_sees_a_graph_that_was_edited_in_place():
+    (edge_index, weight), prob = random_graph(9), torch.rand(9, 2, dtype=torch.float64)
+    for laplacian in ("combinatorial", "combinatorial", "sym"):
+        weight[0] += 1
+        found = by_class(prob, edge_index, weight, laplacian=laplacian)
+        torch.testing.assert_close(found, dense_by_class(prob, edge_index, weight, laplacian))
 
 
 def test_the_class_form_refuses_logits():
