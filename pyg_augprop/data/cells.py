@@ -57,7 +57,7 @@ def kind_of(column: pd.Series) -> str:
     tests: dict[str, Callable[[str], object]] = {
         VECTORS: _VECTOR.fullmatch,
         DATES: _DATE.fullmatch,
-        NUMBERS: _is_number,
+        NUMBERS: is_number,
     }
     for kind, test in tests.items():
         if sum(bool(test(cell)) for cell in distinct) > _MOSTLY * len(distinct):
@@ -78,7 +78,7 @@ def _bare(cell: str) -> str:
     return _TRUTH.get(cell) or _NEGATIVE.sub(r"-\1\2\3", _ORNAMENTS.sub("", cell))
 
 
-def _is_number(cell: str) -> bool:
+def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(_bare(cell)) is not None
 
 

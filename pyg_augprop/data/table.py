@@ -37,6 +37,8 @@ def read_table(table: Path | pd.DataFrame, settings: TableSettings, has_labels: 
     frame, source = _frame(table, settings)
     roles = TableColumns(frame, source, settings).roles(needs_label=not has_labels)
     _say_roles(frame, source, roles, warn=len(roles.features) > 1)
+    if roles.rivals:
+        _say_rivals(source, roles)
     examples = _examples(frame, source, roles)
     if isinstance(table, Path) and roles.id is None:
         examples.hashes = _hashes(examples)
@@ -114,6 +116,14 @@ def _say_roles(frame: pd.DataFrame, source: str, roles: Roles, warn: bool) -> No
     parts = [f"{role}: {listing(map(repr, t))}." for role, t in used.items() if any(t)]
     level = logging.WARNING if warn and used["Not used"] else logging.INFO
     log.log(level, f"{source}. {' '.join(parts)}")
+
+
+def _say_rivals(source: str, roles: Roles) -> None:
+    used, left = (listing(map(repr, t)) for t in (roles.features or roles.text, roles.rivals))
+    log.warning(
+        f"{source}: a model learns from one kind of input, so it reads {used}, and not {left}. "
+        "Choose with either data.text_column or data.feature_columns (in Python, without 'data.')."
+    )
 
 
 def _name_rows_(examples: Examples, column: pd.Series, source: str) -> None:

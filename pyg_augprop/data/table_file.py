@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from pyg_augprop.data.cells import is_number
 from pyg_augprop.data.examples import listing
 from pyg_augprop.data.file_kinds import PARQUET
 from pyg_augprop.data.sheets import Row, Sheet, cell_text, read_parquet, read_sheets
@@ -16,6 +17,7 @@ from pyg_augprop.data.table_roles import OWN_LABEL_HEADERS, TEXT_HEADERS
 log = logging.getLogger(__name__)
 
 _SENTENCE = 5  # Words, which no lone header has.
+_TOTAL = re.compile(r"((grand |sub-? ?)?totals?|totale|totaal|sum(me|a)?|gesamt\w*) ?:?", re.I)
 
 
 def read_frame(path: Path, encoding: str | None, named: Collection[str]) -> pd.DataFrame:
@@ -90,7 +92,21 @@ def _body(sheet: Sheet, start: int, width: int) -> list[list[object]]:
         if extent and list(row[:width]) != header:  # Joined files repeat it.
             cells = [None if isinstance(c, str) and not c.strip() else c for c in row[:extent]]
             rows.append(cells + [None] * (width - extent))
+    if len(rows) > 1 and _sums_up(rows[-1], rows[:-1]):
+        total = rows.pop()
+        log.warning(f"The last row of {sheet.source} is a total, not an example: {total!s:.160}")
     return rows
+
+
+def _sums_up(last: Row, above: list[list[object]]) -> bool:
+    """Knows a word such as ``Total`` that is new to its column, with only numbers beside it."""
+    (column, word), *rest = ((n, cell_text(cell)) for n, cell in enumerate(last) if cell_text(cell))
+    return (
+        len(last) > 1
+        and _TOTAL.fullmatch(word) is not None
+        and all(is_number(cell.lower()) for _, cell in rest)
+        and all(cell_text(row[column]).lower() != word.lower() for row in above)
+    )
 
 
 def _check_is_header(path: Path, frame: pd.DataFrame) -> None:

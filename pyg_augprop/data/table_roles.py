@@ -27,12 +27,17 @@ _FEW_NUMBERS = 3  # Beside more columns of numbers, texts may be mere remarks.
 
 @dataclass
 class Roles:
-    """Columns by their titles. Beside ``features``, the ``text`` is only shown."""
+    """Columns by their titles. Beside ``features``, the ``text`` is only shown.
+
+    Attributes:
+        rivals: Input of another kind, which is left out though no setting asked for that.
+    """
 
     id: str | None
     label: str | None
     text: list[str]
     features: list[str]
+    rivals: list[str]
 
 
 class TableColumns:
@@ -60,13 +65,17 @@ class TableColumns:
         free = [title for title in free if title not in (*text, *features)]
         if needs_label and label is None and self.settings.label_column is None:
             self._refuse_hidden_label(free, lone=bool(text) and len(free) == 1)
+        usable = (cells.NUMBERS, cells.CATEGORIES)
+        plain = [t for t in free if self.kinds[t] in usable and not self._names_rows(t)]
         if not (text or features or needs_text):
-            usable = (cells.NUMBERS, cells.CATEGORIES)
-            features = [t for t in free if self.kinds[t] in usable and not self._names_rows(t)]
+            features, plain = plain, []
         if not (text or features):
             others = ", numbers or categories" * (not needs_text)
             self._refuse(f"has no column of texts{others}", "text_column")
-        return Roles(name, label, text, features)
+        rivals = [*text, *plain] if features else plain
+        if self.taken:  # The user has chosen, but may expect both kinds to count.
+            rivals = self.text if self.features else []
+        return Roles(name, label, text, features, rivals)
 
     @cached_property
     def kinds(self) -> dict[str, str]:

@@ -86,6 +86,42 @@ def test_bad_files(read_text, content, message):
         read_text(content)
 
 
+@pytest.mark.parametrize(
+    ("last", "is_example"),
+    [
+        ("Total,,12.5,", False),
+        (',GRAND TOTAL:,"$1,200",2', False),
+        ("Summe", False),
+        ("c,total,3,", True),
+        ("Total,my bill is wrong,3,", True),
+        (",sum,3,x", True),
+    ],
+)
+def test_a_last_row_of_totals_is_no_example(read_text, caplog, last, is_example):
+    found = read_text(f"nr,text,amount,label\na,late,1,x\nb,lost,2,\n{last}\n\n", id_column="")
+    assert len(found.ids) == 2 + is_example
+    assert ("is a total" in caplog.text) != is_example
+
+
+def test_total_may_be_a_category_or_a_lone_text(read_text):
+    assert len(read_text("damage,n\ntotal,1\nslight,2\nTotal,3\n").ids) == 3
+    assert read_text("text\nlate\nTotal\n").texts == ["late", "Total"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({}, "reads 'text', and not 'n'; 'c'. Choose with"),
+        ({"text_column": "text", "feature_columns": ["n"]}, "reads 'n', and not 'text'."),
+        ({"text_column": "text"}, None),
+        ({"feature_columns": ["n"]}, None),
+    ],
+)
+def test_input_of_another_kind_is_named_unless_the_user_chose(caplog, settings, said):
+    read(pd.DataFrame({"text": PROSE, "n": NUMBERS, "c": ALL, "label": SOME}), **settings)
+    assert said in caplog.text if said else "one kind" not in caplog.text
+
+
 def test_ids_join_with_what_pandas_reads(read_text):
     assert read_text("id,text\n12,late\n5,lost\n").keys.tolist() == [12, 5]
     assert read_text("id,text\n1,late\n1,lost\n", id_column="").keys.tolist() == [0, 1]
