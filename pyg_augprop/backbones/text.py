@@ -31,8 +31,7 @@ try:
     from transformers.utils import logging as transformers_logging
 except ModuleNotFoundError as error:
     raise ImportError(
-        f"Texts need sentence-transformers ({error}). Install the extra: "
-        "pip install 'pyg_augprop[text]', or pip install '.[text]' in a checkout."
+        f'Texts need sentence-transformers ({error}). Run pip install ".[text]" in a checkout.'
     ) from error
 
 log = logging.getLogger(__name__)
@@ -183,8 +182,12 @@ class TextBackbone(Encoder):
             "name": self.settings.name if self.is_published else Path(self.settings.name).name,
             "precision": self.settings.precision,
             "weights_included": not self.is_published,
-            "sha256": sha256(self.state_dict().values()),
+            "sha256": sha256(self.state_dict().values()) if self.schedule else self._loaded_sha256,
         } | ({"inner_layers": True} if self.inner_layers else {})
+
+    @cached_property
+    def _loaded_sha256(self) -> str:
+        return sha256(self.state_dict().values())
 
     def own_weights(self) -> dict[str, Tensor]:
         """Returns the bytes of each file of a model that is not published, the tokeniser's too."""

@@ -171,5 +171,15 @@ def test_what_is_wrong_is_named(tiny_model, tmp_path, monkeypatch):
             fit(texts, labels, **settings)
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     monkeypatch.delitem(sys.modules, "pyg_augprop.backbones.text")
-    with pytest.raises(ImportError, match=r"pip install 'pyg_augprop\[text\]'"):
+    with pytest.raises(ImportError, match=r'pip install "\.\[text\]" in a checkout'):
         fit(texts, labels)
+
+
+def test_the_weights_are_hashed_once(tiny_model, tmp_path, monkeypatch):
+    backbone, hashed = text_backbone(tiny_model), []
+    monkeypatch.setattr(
+        "pyg_augprop.backbones.text.sha256", lambda tensors: hashed.append(tensors) or "digest"
+    )
+    for text in ("late", "refund"):
+        embedded(backbone, [text], tmp_path)
+    assert backbone.describe()["sha256"] == "digest" and len(hashed) == 1
