@@ -15,6 +15,7 @@ from pyg_augprop.evaluation.evidence import Evidence
 from pyg_augprop.evaluation.page import render, script
 from pyg_augprop.evaluation.predictions import GIVEN
 from pyg_augprop.evaluation.summary import Findings
+from pyg_augprop.evaluation.tsne import tsne
 from pyg_augprop.functional.sampling import sample, seeded
 
 if TYPE_CHECKING:
@@ -87,13 +88,10 @@ def embedding_map(space: Tensor, label: Tensor, given: Tensor) -> list[dict[str,
     rows = torch.cat([order[~is_given][: _MAP_POINTS - len(shown)], shown])
     if len(shown) == len(rows):
         rows = order[:_MAP_POINTS]
-    points = space[rows].cpu().numpy()
-    if len(rows) < 5 or not np.ptp(points, axis=0).any():
+    points = space[rows].cpu()
+    if len(rows) < 5 or (points == points[0]).all():
         return []
-    from sklearn.manifold import TSNE  # A fit without a report need not wait for it.
-
-    tsne = TSNE(perplexity=min(30, len(rows) / 4), max_iter=400, init="random", random_state=0)
-    places = tsne.fit_transform(points)
+    places = tsne(points).numpy()
     places = (places - places.min(axis=0)) / (np.ptp(places, axis=0) + 1e-9)
     return [
         {"row": row, "x": x, "y": y, "label": int(label[row]), "given": bool(given[row])}
