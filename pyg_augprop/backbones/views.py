@@ -3,16 +3,17 @@
 import hashlib
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
-from torchvision.transforms import RandomResizedCrop
 
 from pyg_augprop.backbones.settings import ViewSettings
 from pyg_augprop.data.images import Decoded, Preprocessing
+from pyg_augprop.functional.sampling import seeded
 
-_RATIO = [3 / 4, 4 / 3]
+_WIDEST = 4 / 3  # A crop's long side over its short one.
+_TRIES = 10
 # Photos, up to 16:9, lose accuracy when squeezed. Longer images lose too much when cropped.
 _LONGEST_PHOTO = 1.8
 _CANVAS_SCALE = 1.3  # A crop of 60% of the area has sides this much shorter.
@@ -39,18 +40,52 @@ def draw_boxes(
     if is_long:
         tall = wide = 1.0
     boxes = [[(1 - tall) / 2, (1 + tall) / 2, (1 - wide) / 2, (1 + wide) / 2]]
-    frame = torch.empty((0, _GRID, _GRID) if is_long else (0, height, width))
-    seed = hashlib.sha256(key + str(settings.seed).encode()).digest()[:7]
-    scale = [settings.min_area * tall * wide, tall * wide]  # As shares of the plain view.
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(int.from_bytes(seed))
-        for _ in range(settings.count):
-            top, left, rows, columns = RandomResizedCrop.get_params(frame, scale, _RATIO)
-            rows, columns = rows + height - frame.size(1), columns + width - frame.size(2)
-            sides = [left / width, (left + columns) / width]
-            flip = settings.flip and bool(torch.rand(()) < 0.5)
-            boxes.append([top / height, (top + rows) / height, *sides[:: -1 if flip else 1]])
+    if not settings.count:
+        return boxes
+    frame = (_GRID, _GRID) if is_long else (height, width)
+    draws = _Draws(int.from_bytes(hashlib.sha256(key + str(settings.seed).encode()).digest()[:7]))
+    areas = (settings.min_area * tall * wide, tall * wide)  # As shares of the plain view.
+    for _ in range(settings.count):
+        top, left, rows, columns = _crop(*frame, areas, draws)
+        rows, columns = rows + height - frame[0], columns + width - frame[1]
+        sides = [left / width, (left + columns) / width]
+        flip = settings.flip and draws.between(0, 1) < 0.5
+        boxes.append([top / height, (top + rows) / height, *sides[:: -1 if flip else 1]])
     return boxes
+
+
+class _Draws:
+    """The single numbers that torch draws from a seed, without a tensor for each.
+
+    Those calls would cost as much as decoding a small image, and wait for the decoding threads.
+    """
+
+    def __init__(self, seed: int) -> None:
+        self._words = self._words_of(seeded(seed))
+
+    @staticmethod
+    def _words_of(generator: torch.Generator) -> Iterator[int]:
+        pairs = torch.empty(16, dtype=torch.long, device="cpu")
+        while True:
+            for pair in pairs.random_(-(2**63), None, generator=generator).tolist():
+                yield from divmod(pair % 2**64, 2**32)
+
+    def between(self, low: float, high: float) -> float:
+        return low + (high - low) * (next(self._words) % 2**24) / 2**24
+
+    def up_to(self, most: int) -> int:
+        return next(self._words) % (most + 1)
+
+
+def _crop(height: int, width: int, areas: tuple[float, float], draws: _Draws) -> tuple[int, ...]:
+    """Returns a box's top, left, rows and columns, as torchvision's ``RandomResizedCrop`` does."""
+    for _ in range(_TRIES):
+        area, ratio = height * width * draws.between(*areas), _WIDEST ** draws.between(-1, 1)
+        rows, columns = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
+        if 0 < rows <= height and 0 < columns <= width:
+            return draws.up_to(height - rows), draws.up_to(width - columns), rows, columns
+    rows, columns = min(height, round(width * _WIDEST)), min(width, round(height * _WIDEST))
+    return (height - rows) // 2, (width - columns) // 2, rows, columns
 
 
 def cut_views(images: Sequence[Decoded], boxes: Tensor, size: int) -> Tensor:

@@ -23,6 +23,11 @@ _TABLES = ("metadata.csv", "metadata.jsonl")
 
 def list_images(root: Path) -> Examples:
     """Returns every image below ``root``, unlabelled, sorted by relative path."""
+    ids = _image_names(root)
+    return Examples(ids, [None] * len(ids), [root / name for name in ids])
+
+
+def _image_names(root: Path) -> list[str]:
     if not root.is_dir():
         raise FileNotFoundError(f"{root} is not a folder")
     ids = []
@@ -40,8 +45,7 @@ def list_images(root: Path) -> Examples:
                 pending.append((target, f"{prefix}{entry.name}/", above | {target}))
     if not ids:
         raise ValueError(f"{root} holds no images ({_FORMATS})")
-    ids.sort()
-    return Examples(ids, [None] * len(ids), [root / name for name in ids])
+    return sorted(ids)
 
 
 def find_tables(root: Path) -> list[tuple[Path, str]]:
@@ -59,7 +63,7 @@ def read_folder(root: Path, has_table: bool) -> Examples:
         has_table: Whether labels also come from a table. The folders may then mean anything, so
             their labels are not certain, and an ambiguous layout gives none instead of an error.
     """
-    ids = list_images(root).ids
+    ids = _image_names(root)
     parents = [name.rpartition("/")[0] for name in ids]
     folders = {parent: Folder(parent) for parent in set(parents)}
     try:
@@ -82,8 +86,11 @@ def read_folder(root: Path, has_table: bool) -> Examples:
         _report(pool, test, unlabelled)
 
     def examples(held_out: bool) -> Examples:
-        rows = zip(ids, map(class_of.get, parents), strict=True)
-        labels = {name: at.name if at else None for name, at in rows if (at in test) == held_out}
+        label_of = {
+            parent: at and at.name for parent, at in class_of.items() if (at in test) == held_out
+        }
+        rows = zip(ids, parents, strict=True)
+        labels = {name: label_of[parent] for name, parent in rows if parent in label_of}
         paths = [root / name for name in labels]
         return Examples(list(labels), list(labels.values()), paths, labels_are_certain=certain)
 

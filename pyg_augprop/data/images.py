@@ -114,8 +114,10 @@ def _fit(image: Image.Image, canvas: int) -> Decoded:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     size = (min(image.width, canvas), min(image.height, canvas))
-    pixels = np.array(image.convert("RGB").resize(size, Image.Resampling.BICUBIC))
-    return Decoded(torch.from_numpy(pixels).permute(2, 0, 1), image.width / image.height)
+    fitted = image if image.mode == "RGB" else image.convert("RGB")  # Each step would copy.
+    fitted = fitted if fitted.size == size else fitted.resize(size, Image.Resampling.BICUBIC)
+    pixels = np.array(fitted).transpose(2, 0, 1)
+    return Decoded(torch.from_numpy(pixels), image.width / image.height)
 
 
 def _read(source: Source, read: Callable[[Image.Image, Source], T]) -> T:

@@ -1,5 +1,8 @@
+import hashlib
+
 import pytest
 import torch
+from torchvision.transforms import RandomResizedCrop
 from torchvision.transforms.v2 import functional as vision
 
 from pyg_augprop.backbones.settings import ViewSettings
@@ -39,3 +42,16 @@ def test_every_view_of_a_long_image_shows_both_ends(aspect):
     lost = (1 - along.diff().abs()) * max(aspect, 1 / aspect)  # In short sides.
     assert lost.max() < 1 / 3
     assert 0 <= drawn.min() <= drawn.max() <= 1
+
+
+@pytest.mark.parametrize(("aspect", "min_area"), [(1, 0.6), (1, 1), (1.5, 0.1), (0.625, 0.9)])
+def test_crops_are_torchvisions(aspect, min_area):
+    """Embeddings in users' caches were cut by these."""
+    settings, share = ViewSettings(count=12, min_area=min_area), min(aspect, 1 / aspect)
+    height, width = round(1000 / min(1, aspect)), round(1000 * max(1, aspect))
+    frame, scale = torch.empty(0, height, width), (min_area * share, share)
+    torch.manual_seed(int.from_bytes(hashlib.sha256(b"key0").digest()[:7]))
+    for box in draw_boxes(Decoded(frame, aspect), b"key", settings, Preprocessing())[1:]:
+        top, left, rows, columns = RandomResizedCrop.get_params(frame, scale, (3 / 4, 4 / 3))
+        sides = sorted([left / width, (left + columns) / width], reverse=bool(torch.rand(()) < 0.5))
+        assert box == [top / height, (top + rows) / height, *sides]
