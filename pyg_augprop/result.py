@@ -14,6 +14,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from pyg_augprop import progress
 from pyg_augprop.backbones.base import Backbone
 from pyg_augprop.data.labels import AUDIT, NONE, PICKED, SKIP, Labels
 from pyg_augprop.evaluation import measures, report, summary
@@ -93,6 +94,7 @@ class Result:
         self.name, self.backbone, self._spent = method_name(type(self.method)), backbone, spent
         self._fit()
 
+    @progress.shown("Fitting")
     def _fit(self) -> None:
         labels = self.labels
         classes, y, picked = labels.classes, labels.class_ids(), labels.asked_as(PICKED)

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import torch
-from tqdm import tqdm
 
+from pyg_augprop import progress
 from pyg_augprop.backbones.cache import EmbeddingCache
 from pyg_augprop.backbones.settings import PIXELS, ViewSettings
 from pyg_augprop.backbones.stream import Done, Embedded, embed_rows, own_rows
@@ -43,9 +43,7 @@ def embed_images(
 
 def _fingerprints(images: Sequence[Picture]) -> Iterator[tuple[int, bytes | Exception]]:
     mine = own_rows(len(images))
-    with tqdm(
-        desc="Reading", total=len(mine), unit="image", delay=2, disable=mine.start > 0
-    ) as bar:
+    with progress.bar("Reading", total=len(mine), unit="image") as bar:
         for batch in _read_ahead(fingerprint, images, mine, _HASH_BATCH):
             yield from batch
             bar.update(len(batch))

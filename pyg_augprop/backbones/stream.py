@@ -10,8 +10,8 @@ from typing import NamedTuple
 import torch
 import torch.distributed as dist
 from torch import Tensor
-from tqdm import tqdm
 
+from pyg_augprop import progress
 from pyg_augprop.backbones.cache import EmbeddingCache
 
 log = logging.getLogger(__name__)
@@ -82,9 +82,7 @@ def embed_rows(
             bar.update(len(done.keys) + len(done.errors))
             yield done
 
-    with tqdm(
-        desc="Embedding", total=len(rows_of), unit=unit, delay=1, disable=mine.start > 0
-    ) as bar:
+    with progress.bar("Embedding", total=len(rows_of), unit=unit) as bar:
         for piece in _pieces(counted(run({rows[0]: key for key, rows in rows_of.items()}))):
             if cache:
                 cache.store(*piece)

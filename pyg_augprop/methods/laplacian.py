@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from pyg_augprop import progress
 from pyg_augprop.checks import check_choice, check_positive
 from pyg_augprop.functional.energy import LAPLACIANS
 from pyg_augprop.functional.sampling import sample, seeded
@@ -75,6 +76,7 @@ class Laplacian(LaplacianFields, BatchedMethod):
             ledger.current().losses += [(flops, loss[lambdas.index(lam)]) for flops, loss in curve]
         return probe.fit_of(options[lam], weight_decay=probe.linear.decay, lam=lam)
 
+    @progress.stage("training")
     def _train(
         self, probe: FittedProbe, lambdas: tuple[float, ...]
     ) -> tuple[Tensor, list[tuple[float, Tensor]]]:
@@ -101,6 +103,7 @@ class Laplacian(LaplacianFields, BatchedMethod):
         unlabelled = probe.known[torch.isin(probe.known, folds.unlabelled)]
         weights, curve = folds.weights(), []
         for step in range(1, self.steps + 1):
+            progress.reached(step / self.steps)
             labels = batch_of(folds.rows)
             rows, data = folds.rows[labels], pool_data
             if data is None:

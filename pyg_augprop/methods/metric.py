@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pyg_augprop import progress
 from pyg_augprop.functional import UndirectedGraph
 from pyg_augprop.functional.energy import laplacian_product
 from pyg_augprop.methods import ledger, tuning
@@ -44,6 +45,7 @@ class Metric:
         return torch.cat([weights, bias]).unflatten(1, affine.shape[1:])
 
 
+@progress.stage("the metric")
 def learn_metric(views: Tensor, graph: UndirectedGraph | None) -> Metric:
     """Solves ``total v = slowness · within v``, with ``within = XᵀLX`` plus the views' spread.
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 import torch
 from torch import Tensor
 
+from pyg_augprop import progress
 from pyg_augprop.functional import UndirectedGraph
 from pyg_augprop.functional.sampling import sample, seeded
 from pyg_augprop.machine import CPU
@@ -168,6 +169,7 @@ class Pool:
         """Marks the rows of other ``[M, D]`` embeddings that have a near-copy here."""
         return has_copy(self.normalizer(other.to(self.device)), self.views[0]).cpu()
 
+    @progress.stage("neighbours")
     def _graph_of(self, points: Tensor) -> UndirectedGraph:
         data = self.settings.build(points)
         return UndirectedGraph(data.edge_index, data.edge_weight, len(points))

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pyg_augprop import progress
 from pyg_augprop.methods import tuning
 from pyg_augprop.methods.folds import Folds
 from pyg_augprop.methods.head import Head, affine_scores
@@ -85,6 +86,7 @@ class FittedProbe:
         return Fit(head, prob, (mean * factor).softmax(dim=1), chosen=chosen)
 
 
+@progress.stage("the probe")
 def fit_probe(
     pool: Pool, folds: Folds, loss: str, decay: float | None, rescale: bool = True
 ) -> FittedProbe:

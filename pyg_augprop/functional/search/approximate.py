@@ -6,6 +6,7 @@ from importlib.util import find_spec
 import torch
 from torch import Tensor
 
+from pyg_augprop import progress
 from pyg_augprop.functional.sampling import sample, seeded
 from pyg_augprop.functional.search.exact import exact_search
 
@@ -52,7 +53,8 @@ def approximate_search(x: Tensor, query: Tensor, k: int) -> Tensor:
     # Queries of one list probe the same lists, which then stay in the cache.
     home = torch.from_numpy(index.quantizer.search(queries.numpy(), 1)[1][:, 0])
     found = home.new_empty(len(queries), k)
-    for rows in home.argsort().split(2**14):
+    for part, rows in enumerate(parts := home.argsort().split(2**14)):
+        progress.reached(part / len(parts))
         found[rows] = torch.from_numpy(index.search(queries[rows].numpy(), k)[1])
     if (short := found[:, -1] < 0).any():  # The probed lists held fewer than k points.
         found[short] = exact_search(points, queries[short], k, None)

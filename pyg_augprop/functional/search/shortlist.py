@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_augprop import progress
 from pyg_augprop.functional.search.rounding import FAR, GROUP, Candidates, ErrorBound, RoundedPoints
 from pyg_augprop.functional.sorting import sort_rows
 
@@ -76,6 +77,7 @@ class _Shortlist:
         memory = points.rows.new_empty(min(size, len(queries.rows)) * min(size, len(points.rows)))
         for top in range(0, len(queries.rows), size):
             rows = slice(top, top + size)
+            progress.reached((top / len(queries.rows)) ** (2 if symmetric else 1))
             left = queries.as_queries(rows)
             for start in range(0, top + 1 if symmetric else len(points.rows), size):
                 columns = slice(start, start + size)

@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from pyg_augprop import progress
 from pyg_augprop.functional.labels import normalize_rows
 from pyg_augprop.methods import tuning
 from pyg_augprop.methods.calibration import factor_for
@@ -9,6 +10,7 @@ from pyg_augprop.methods.head import affine_scores
 from pyg_augprop.methods.student import Student
 
 
+@progress.stage("the head")
 def teach_head(
     student: Student, start: Tensor, prob: Tensor, rows: Tensor, kind: str
 ) -> list[Tensor]:

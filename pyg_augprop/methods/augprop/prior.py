@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from pyg_augprop import progress
 from pyg_augprop.functional.labels import normalize_rows
 from pyg_augprop.functional.narrow import class_softmax
 from pyg_augprop.methods import tuning
@@ -41,6 +42,7 @@ class ClassMass:
         return factor.log()
 
 
+@progress.stage("class proportions")
 def estimate_prior(
     mass: ClassMass, held_out: Tensor, folds: Folds, audited: Tensor, clustered: float
 ) -> Tensor:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from pyg_augprop import progress
 from pyg_augprop.functional.narrow import class_softmax
 from pyg_augprop.methods import ledger, tuning
 from pyg_augprop.methods.augprop.diffusion import Diffusion
@@ -31,6 +32,7 @@ class Rounds:
     smoothing: bool
     threshold: float | None
 
+    @progress.stage("self-training")
     def run(
         self,
         probe: FittedProbe,
@@ -52,6 +54,7 @@ class Rounds:
         decay *= tuning.UNCLUSTERED_DECAY ** (1 - teacher.clustered)
 
         for left in reversed(range(self.count)):
+            progress.reached(1 - (left + 1) / self.count)
             target = logits * factor_for(logits[rows], sharp)
             target += ClassMass(target[rows]).offsets_to(prior, tuning.BALANCING_STEPS)
             target = folds.clamp_(class_softmax(target))

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_augprop import progress
 from pyg_augprop.methods import tuning
 from pyg_augprop.methods.augprop.diffusion import Diffusion
 from pyg_augprop.methods.calibration import factor_for
@@ -30,6 +31,7 @@ class Teacher:
     curved: float = 0.0
 
 
+@progress.stage("spreading")
 def with_spreading(linear: Tensor, diffusion: Diffusion) -> Teacher:
     """Mixes the probe's logits with spreading's, as far as the graph deserves trust."""
     folds, spread = diffusion.folds, diffusion.spread_labels()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from pyg_augprop import progress
 from pyg_augprop.functional.sampling import sample, seeded
 from pyg_augprop.methods.folds import Folds
 from pyg_augprop.methods.head import length_column
@@ -47,6 +48,7 @@ class Novelty:
     detector: Detector
 
 
+@progress.stage("unknown classes")
 def find_novelty(
     pool: Pool, folds: Folds, none: Tensor, picked: Tensor, audited: Tensor, groups: Tensor
 ) -> Novelty:
