@@ -172,6 +172,7 @@ class Result:
         """
         return self.ask(count).reset_index(drop=True)
 
+    @progress.shown("Choosing what to ask")
     def ask(self, count: int) -> pd.DataFrame:
         """Returns :meth:`review` by input row, and notes the reasons for when answers come."""
         table = self._list(count)
