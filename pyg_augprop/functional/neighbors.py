@@ -10,7 +10,6 @@ from torch import Tensor
 
 from pyg_augprop.checks import check_positive
 from pyg_augprop.functional.checks import check_finite, full_precision, working_dtype
-from pyg_augprop.functional.pairs import pair_distances
 from pyg_augprop.functional.search import tree
 from pyg_augprop.functional.search.approximate import approximate_search
 from pyg_augprop.functional.search.cluster import cluster_search, suits_torch_cluster
@@ -115,8 +114,7 @@ def _search_queries(x: Tensor, query: Tensor, k: int, ranked: bool) -> Tensor:
         return torch.empty(len(query), k, dtype=torch.long, device=x.device)
     if _suits_tree(x):
         return tree.tree_search(x, query, k)
-    found = exact_search(x, query, k, None)
-    return _rank(found, x, query) if ranked else found
+    return exact_search(x, query, k, None, ranked)
 
 
 def _search_graph(
@@ -140,8 +138,7 @@ def _search_graph(
     elif _suits_tree(x):
         found = _drop_own(tree.tree_search(x, query, k + 1), own)
     else:
-        found = exact_search(x, query, k, own)
-        found = _rank(found, x, query) if ranked else found
+        found = exact_search(x, query, k, own, ranked)
     if ranks == 1:
         return found
     shares = [torch.empty_like(found) for _ in range(ranks)]
@@ -197,13 +194,6 @@ def _search_alike(x: Tensor, query: Tensor, k: int, backend: str, ranked: bool) 
     return torch.stack(
         [torch.cat([own, _search_graph(one, k - 1, backend, ranked)], 1) for one in x]
     )
-
-
-def _rank(found: Tensor, x: Tensor, query: Tensor) -> Tensor:
-    """Puts each query's nearest first. The exact search proves only which they are."""
-    rows = torch.arange(len(query), device=x.device).repeat_interleave(found.size(1))
-    distance = pair_distances(query, rows, x, found.flatten()).view_as(found)
-    return found.gather(1, distance.argsort(dim=1, stable=True))
 
 
 def _drop_own(found: Tensor, own: Tensor) -> Tensor:

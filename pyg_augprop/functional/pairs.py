@@ -22,7 +22,7 @@ def pair_distances(x: Tensor, x_row: Tensor, y: Tensor, y_row: Tensor) -> Tensor
 def _distances_within(x: Tensor, pairs: Tensor) -> Tensor:
     """Gathers and subtracts in one pass, as a bag of two rows with weights 1 and -1."""
     x, out = x.contiguous(), x.new_empty(len(pairs))
-    step = max(1, min(len(pairs), 2**19 // max(1, x.size(1))))
+    step = max(1, min(len(pairs), 2**18 // max(1, x.size(1))))
     signs = x.new_tensor([1, -1]).repeat(step, 1)
     for part, chunk in zip(pairs.split(step), out.split(step), strict=True):
         gaps = F.embedding_bag(part, x, mode="sum", per_sample_weights=signs[: len(part)])

@@ -27,6 +27,8 @@ def assert_exact(x, k, edge_index, batch=None):
     found[edge_index[1], edge_index[0]] = distance[edge_index[1], edge_index[0]]
     assert edge_index.size(1) == expected.isfinite().sum()
     torch.testing.assert_close(found.topk(k, largest=False).values, expected, rtol=1e-5, atol=0)
+    lengths, next_query = distance[edge_index[1], edge_index[0]], edge_index[1].diff() > 0
+    assert (next_query | (lengths[1:] >= lengths[:-1] * (1 - 1e-5))).all()
 
 
 @pytest.fixture(params=[0, 12], ids=["narrow", "wide"])
@@ -151,6 +153,15 @@ def test_a_batch_of_large_and_small_graphs(points):
     assert_exact(x, 6, knn_graph(x, 6, batch), batch)
 
 
+@pytest.mark.parametrize(("size", "k"), [(700, 1), (700, 90), (700, 300), (257, 256)])
+def test_lists_may_be_longer_than_a_tile(device, monkeypatch, size, k):
+    for module in (shortlist, exact):
+        monkeypatch.setattr(module, "tile_size", lambda _: 256)
+    monkeypatch.setattr(exact, "MAX_POINTS", 0)
+    x = torch.randn(size, 24)
+    assert_exact(x, k, knn_graph(x, k, backend="exact"))
+
+
 def test_a_share_of_the_queries_gives_the_same_rows():
     x, own = torch.randn(2500, 16).round()[torch.arange(3000) % 2500], torch.arange(700, 1500)
     whole = knn_graph(x, 5)[0].view(-1, 5)[own]
@@ -176,16 +187,21 @@ def test_approximate_recall(caplog):
 
 
 @pytest.mark.parametrize("name", ["duplicates", "ties", "distant clusters", "line"])
-def test_tied_points_are_merged_in_bounded_pieces(device, monkeypatch, name):
+def test_tied_points_are_kept_in_bounded_pieces(device, monkeypatch, name):
     for module in (shortlist, exact):
         monkeypatch.setattr(module, "tile_size", lambda _: 512)
     monkeypatch.setattr(exact, "MAX_POINTS", 0)
-    monkeypatch.setattr(shortlist, "_MAX_MERGED", 2**13)
-    pack = mock.Mock(wraps=shortlist.pack)
-    monkeypatch.setattr(shortlist, "pack", pack)
+    monkeypatch.setattr(shortlist, "_MAX_GATHERED", 2**13)
+    prune, held = shortlist._Shortlist._prune, []
+
+    def counted(lists):
+        held.append(sum(len(row) for row, _, _ in lists._entries))
+        return prune(lists)
+
+    monkeypatch.setattr(shortlist._Shortlist, "_prune", counted)
     x = HARD_DATA[name](torch.randn(700, 24))
     assert_exact(x, 7, knn_graph(x, 7, backend="exact"))
-    assert max(len(call.args[0]) for call in pack.call_args_list) <= 2**13
+    assert max(held) <= 2 * 700 * (6 * 7 + 36) + 2**13  # Twice the full lists, and one piece.
 
 
 @pytest.mark.parametrize(

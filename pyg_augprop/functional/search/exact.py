@@ -12,34 +12,33 @@ from pyg_augprop.functional.pairs import pair_distances
 from pyg_augprop.functional.sampling import sample, seeded
 from pyg_augprop.functional.search.dense import MAX_POINTS, dense_candidates
 from pyg_augprop.functional.search.rounding import Candidates, RoundedPoints, precisions
-from pyg_augprop.functional.search.shortlist import (
-    pack,
-    packed_index,
-    packed_value,
-    tile_size,
-    tiled_candidates,
-)
+from pyg_augprop.functional.search.shortlist import tile_size, tiled_candidates
 from pyg_augprop.functional.sorting import sort_rows
 
 _DIRECT_WORK = 2**20  # Up to this many subtractions, setting up a product does not pay.
 
 
-def exact_search(x: Tensor, query: Tensor, k: int, own: Tensor | None) -> Tensor:
-    """Returns the ``[Q, k]`` nearest rows of ``x``, where query ``i`` skips row ``own[i]``."""
+def exact_search(
+    x: Tensor, query: Tensor, k: int, own: Tensor | None, ranked: bool = False
+) -> Tensor:
+    """Returns the ``[Q, k]`` nearest rows of ``x``, where query ``i`` skips row ``own[i]``.
+
+    ``ranked`` puts the nearest first, which leaves more entries in doubt.
+    """
     if x.numel() * len(query) <= _DIRECT_WORK:
         return direct_search(x, query, k, own)
     if len(x) <= tile_size(x.device):
-        return _search_by_precision(x, query, k, own)
+        return _search_by_precision(x, query, k, own, ranked)
 
     # In a random order each tile is a fair sample, so the limits tighten at once.
     order = sample(len(x), len(x), seeded(0), x.device)
     position = torch.empty_like(order).scatter_(0, order, torch.arange(len(x), device=x.device))
     shuffled = x.index_select(0, order)
     if own is None:
-        return order[_search_by_precision(shuffled, query, k, None)]
+        return order[_search_by_precision(shuffled, query, k, None, ranked)]
     if query is x:
-        return order[_search_by_precision(shuffled, shuffled, k, own)][position]
-    return order[_search_by_precision(shuffled, query, k, position[own])]
+        return order[_search_by_precision(shuffled, shuffled, k, own, ranked)][position]
+    return order[_search_by_precision(shuffled, query, k, position[own], ranked)]
 
 
 def direct_search(x: Tensor, query: Tensor, k: int, own: Tensor | None) -> Tensor:
@@ -56,7 +55,9 @@ def direct_search(x: Tensor, query: Tensor, k: int, own: Tensor | None) -> Tenso
     return torch.cat(found, dim=-2)
 
 
-def _search_by_precision(x: Tensor, query: Tensor, k: int, own: Tensor | None) -> Tensor:
+def _search_by_precision(
+    x: Tensor, query: Tensor, k: int, own: Tensor | None, ranked: bool
+) -> Tensor:
     attempts = [(tiled_candidates, dtype) for dtype in precisions(x.device)]
     if k < len(x) <= MAX_POINTS and (tiled_candidates, torch.float32) in attempts:
         # So small a product costs less in float32 than a coarser one's doubts do.
@@ -67,7 +68,7 @@ def _search_by_precision(x: Tensor, query: Tensor, k: int, own: Tensor | None) -
     for attempt, (search, dtype) in enumerate(attempts):
         points = RoundedPoints(x, centre, dtype)
         queries = points if query is x else RoundedPoints(query, centre, dtype)
-        nearest, settled, tied = _settle(search(points, queries, k, own), k, x, query)
+        nearest, settled, tied = _settle(search(points, queries, k, own), k, x, query, ranked)
         found.index_copy_(0, pending, nearest)
         # Which of many tied points a first attempt keeps depends on the other queries.
         again = ~(settled | tied) if attempt else ~settled
@@ -78,22 +79,30 @@ def _search_by_precision(x: Tensor, query: Tensor, k: int, own: Tensor | None) -
     return found
 
 
-def _settle(candidates: Candidates, k: int, x: Tensor, query: Tensor) -> tuple[Tensor, ...]:
+def _settle(
+    candidates: Candidates, k: int, x: Tensor, query: Tensor, ranked: bool
+) -> tuple[Tensor, ...]:
     """Returns the nearest candidates, the rows that are proven, and those right but for ties."""
     computed, index, bound = candidates
     reaches = bound.reach(computed[:, :k], slice(0, len(query)))
     kth, reach = computed[:, k - 1 : k], reaches[:, -1:]
     doubtful = computed <= reach
     settled = ~doubtful[:, -1]
-    doubtful[:, :k] = reaches >= computed[:, k : k + 1]
-    row, slot = doubtful.nonzero().unbind(1)
     distance = torch.full_like(computed, torch.inf, dtype=x.dtype)
-    distance[:, :k] = 0
+    if ranked:  # An entry that cannot swap with the next or the last keeps its rounded distance.
+        swaps = reaches >= computed[:, 1 : k + 1]
+        doubtful[:, :k] = swaps
+        doubtful[:, 1:k] |= swaps[:, :-1]
+        distance[:, :k] = computed[:, :k].sqrt()
+    else:
+        doubtful[:, :k] = reaches >= computed[:, k : k + 1]
+        distance[:, :k] = 0
+    row, slot = doubtful.nonzero().unbind(1)
     distance[row, slot] = pair_distances(query, row, x, index[row, slot])
 
-    if x.dtype == torch.float32:
-        ranked = sort_rows(pack(distance, index))[:, :k]
-        nearest, farthest = packed_index(ranked), packed_value(ranked[:, -1])
+    if x.dtype == torch.float32:  # Keys that sort by distance, and then by index.
+        keys = sort_rows(index.add(distance.view(torch.int32), alpha=1 << 32))[:, :k]
+        nearest, farthest = keys & 0xFFFFFFFF, keys[:, -1] >> 32
     else:  # A float64 does not fit in a key.
         index, by_index = index.sort(dim=1)
         distance, order = distance.gather(1, by_index).sort(dim=1, stable=True)

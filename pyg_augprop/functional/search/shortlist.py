@@ -12,21 +12,7 @@ from pyg_augprop.functional.search.rounding import FAR, GROUP, Candidates, Error
 from pyg_augprop.functional.sorting import sort_rows
 
 _SAME_SIZE_INTEGER = {2: torch.int16, 4: torch.int32, 8: torch.int64}
-_EMPTY = 0x7F800000 << 32  # An infinite distance.
-_MAX_MERGED = 2**24  # Entries merged at once, at 100 bytes each. Only tied points come near it.
-
-
-def pack(value: Tensor, index: Tensor) -> Tensor:
-    """Returns keys that sort by a non-negative value, and then by index."""
-    return index.add(value.float().view(torch.int32), alpha=1 << 32)
-
-
-def packed_value(key: Tensor) -> Tensor:
-    return (key >> 32).int().view(torch.float32)
-
-
-def packed_index(key: Tensor) -> Tensor:
-    return key & 0xFFFFFFFF
+_MAX_GATHERED = 2**23  # Entries read at once, at up to 100 bytes each if all points are tied.
 
 
 def tile_size(device: torch.device) -> int:
@@ -50,26 +36,29 @@ def tiled_candidates(
 ) -> Candidates:
     """Lists the points that may be among each query's ``k`` nearest, but for its ``own``.
 
-    If the queries are the points, each tile serves twice.
+    If the queries are the points, each tile serves twice, and a query's own point is itself.
     """
     lists = _Shortlist(points, queries, k)
     with _float32_sums() if points.rows.is_cuda else nullcontext():
         lists.scan(points, queries, own)
-    keys = lists.keys[: queries.count]
-    keys = keys[:, : max(k, int((keys.amin(dim=0) < _EMPTY).sum())) + 1]
-    return Candidates(packed_value(keys), packed_index(keys), lists.bound)
+    return lists.candidates(queries.count)
 
 
 class _Shortlist:
-    """Each query's best keys so far, in order, and the limit that a new one must be below."""
+    """The entries that were below their query's limit when they were seen, in any order.
+
+    The limits follow the least entries of groups of columns, and so need no sorted lists.
+    """
 
     def __init__(self, points: RoundedPoints, queries: RoundedPoints, k: int) -> None:
-        self.k = k
+        self.k, self.longest = k, 6 * k + 36
         self.bound = ErrorBound(points, queries)
-        device = points.rows.device
-        self.keys = torch.full((len(queries.rows), 6 * k + 36), _EMPTY, device=device)
-        self._limit = torch.full((len(self.keys), 1), FAR / 2, device=device)
+        self._least = torch.full((len(queries.rows), k), FAR, device=points.rows.device).float()
+        self._reach = torch.full_like(self._least[:, :1], FAR / 2)
+        self._limit = self._reach.clone()  # Lower than the reach where a list is full.
         self._limit[queries.count :] = -torch.inf
+        self._entries: list[tuple[Tensor, Tensor, Tensor]] = []  # Query, value and point.
+        self._room = _MAX_GATHERED // 2  # For new entries, until they are pruned.
 
     def scan(self, points: RoundedPoints, queries: RoundedPoints, own: Tensor | None) -> None:
         size = tile_size(points.rows.device)
@@ -84,7 +73,10 @@ class _Shortlist:
                 right = points.rows[columns]
                 tile = memory[: len(left) * len(right)].view(len(left), len(right))
                 torch.mm(left, right.T, out=tile)
-                if own is not None:
+                if own is not None and symmetric:
+                    if start == top:
+                        tile.fill_diagonal_(FAR)
+                elif own is not None:
                     column = own[rows] - start
                     inside = ((column >= 0) & (column < len(right))).nonzero().squeeze(1)
                     tile[inside, column[inside]] = FAR
@@ -92,9 +84,15 @@ class _Shortlist:
                 if symmetric and start != top:
                     self._take(tile.T, columns, top)
 
+    def candidates(self, count: int) -> Candidates:
+        row, value, point, place = self._prune()
+        width = min(max(self.k, int(place.max()) + 1) + 1, self.longest)
+        squared, index = value.new_full((count, width), torch.inf), point.new_zeros(count, width)
+        squared[row, place], index[row, place] = value, point
+        return Candidates(squared, index, self.bound)
+
     def _take(self, tile: Tensor, rows: slice, start: int) -> None:
-        """Merges a tile's entries below each row's limit into the lists, and lowers the limits."""
-        keys, limit = self.keys[rows], self._limit[rows]
+        """Lowers the rows' limits by a tile, and keeps its entries that are below them."""
         group = GROUP
         while group > 1 and tile.size(1) < 4 * self.k * group:
             group //= 2
@@ -105,49 +103,60 @@ class _Shortlist:
         bits = grouped.view(_SAME_SIZE_INTEGER[tile.element_size()])
         least = bits.amin(1) if tile.stride(1) == 1 else bits.permute(1, 2, 0).amin(0).T
         least = least.view(tile.dtype).float()
-        if start == 0 and stride >= self.k:
-            kth = sort_rows(least)[:, self.k - 1 : self.k].clamp(min=0)
-            torch.minimum(limit, self.bound.reach(kth, rows), out=limit)
+        limit = self._lower_limits(least, rows)
 
-        near = least < limit
-        if tile.numel() > _MAX_MERGED and len(tile) * group * near.sum(dim=1).max() > _MAX_MERGED:
-            for top in range(0, len(tile), step := _MAX_MERGED // tile.size(1)):
-                part = tile[top : top + step]
-                self._take(part, slice(rows.start + top, rows.start + top + len(part)), start)
-            return
-        row, column = _true_entries(near)
-        if len(row) == 0:
-            return
-        values = grouped[row, :, column].float()
-        hit, member = _true_entries(values < limit.index_select(0, row))
-        row = row.index_select(0, hit)
-        column = column.index_select(0, hit).add_(member, alpha=stride).add_(start)
-        found = pack(values[hit, member].relu_().abs_(), column)
+        near = (part.split(_MAX_GATHERED // group) for part in _true_entries(least < limit))
+        for row, column in zip(*near, strict=True):
+            values = grouped[row, :, column].float()
+            hit, member = _true_entries(values < limit.index_select(0, row))
+            row = row.index_select(0, hit).add_(rows.start)
+            column = column.index_select(0, hit).add_(member, alpha=stride).add_(start)
+            self._entries.append((row, values[hit, member], column))
+            self._room -= len(row)
+            if self._room < 0:
+                self._prune()
 
-        changed, slot, counts = row.unique_consecutive(return_inverse=True, return_counts=True)
-        width = keys.size(1)
-        merged = keys.new_full((len(changed), width + int(counts.max())), _EMPTY)
-        merged[:, :width] = keys.index_select(0, changed)
-        place = torch.arange(width, width + len(row), device=row.device)
-        merged[slot, place - (counts.cumsum(0) - counts).index_select(0, slot)] = found
-        merged = sort_rows(merged)[:, :width]
-        keys.index_copy_(0, changed, merged)
+    def _lower_limits(self, least: Tensor, rows: slice) -> Tensor:
+        """Any ``k`` entries bound the ``k``-th nearest, and the least of groups do so tightly."""
+        while least.size(1) % 2 == 0 and least.size(1) >= 6 * self.k:
+            least = torch.minimum(*least.chunk(2, dim=1))
+        best = sort_rows(torch.cat([self._least[rows], least], dim=1))[:, : self.k]
+        self._least[rows] = best
+        reach = self._reach[rows].clamp_(max=self.bound.reach(best[:, -1:].relu(), rows))
+        return self._limit[rows].clamp_(max=reach)
 
-        last = packed_value(merged[:, -1:])
-        reach = self.bound.reach(packed_value(merged[:, self.k - 1 : self.k]), changed + rows.start)
-        lowered = reach.minimum(last.masked_fill_(last == 0, -torch.inf)).clamp_(max=FAR / 2)
-        limit.index_copy_(0, changed, lowered)
+    def _prune(self) -> tuple[Tensor, ...]:
+        """Sorts the entries within reach into lists. Returns them, with their places there."""
+        row, value, point = map(torch.cat, zip(*self._entries, strict=True))
+        self._entries.clear()
+        kept = (value < self._reach.view(-1).index_select(0, row)).nonzero().squeeze(1)
+        row, value, point = _rows(kept, row, value, point)
+        # By query and then by value. Of tied points, the first that were seen stay.
+        keys = value.relu_().abs_().view(torch.int32).add(row, alpha=1 << 31)
+        row, value, point = _rows(keys.argsort(stable=True), row, value, point)
+        counts = row.bincount()
+        place = torch.arange(len(row), device=row.device) - (counts.cumsum(0) - counts)[row]
+        if counts.max() >= self.longest:
+            last = place == self.longest - 1
+            limit = value[last].masked_fill(value[last] == 0, -torch.inf)
+            self._limit.view(-1).scatter_reduce_(0, row[last], limit, "amin")
+            kept = (place < self.longest).nonzero().squeeze(1)
+            row, value, point, place = _rows(kept, row, value, point, place)
+        self._entries.append((row, value, point))
+        self._room = max(_MAX_GATHERED // 2, len(row))
+        return row, value, point, place
+
+
+def _rows(index: Tensor, *columns: Tensor) -> list[Tensor]:
+    return [column.index_select(0, index) for column in columns]
 
 
 def _true_entries(mask: Tensor) -> tuple[Tensor, Tensor]:
-    """Returns the row and column of each true entry, in row order."""
+    """Returns the row and column of each true entry, in the order in which they are stored."""
+    if not mask.is_contiguous() and mask.T.is_contiguous():
+        return _true_entries(mask.T)[::-1]
     if not mask.is_cpu:
         return mask.nonzero().unbind(1)  # type: ignore[return-value]
-    # NumPy's is several times faster than torch's on sparse masks, if it reads them as stored.
-    if mask.is_contiguous():
-        flat = np.flatnonzero(mask.numpy())
-    else:
-        column, row = np.divmod(np.flatnonzero(mask.numpy().T), len(mask))
-        flat = np.sort(row * mask.size(1) + column)
+    flat = np.flatnonzero(mask.numpy())  # Several times faster than torch's on sparse masks.
     row = flat // mask.size(1)
     return torch.from_numpy(row), torch.from_numpy(flat - row * mask.size(1))
