@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from torch_geometric.data import Data, HeteroData
 
 from pyg_augprop.backbones.base import Backbone, Encoder, backbone_class
 from pyg_augprop.backbones.settings import BackboneSettings, ViewSettings, backbone_named
 from pyg_augprop.data.arrays import as_views
 from pyg_augprop.data.beside import by_position, without_columns_of, without_copies_of
 from pyg_augprop.data.examples import Examples
+from pyg_augprop.data.graphs import read_graph
 from pyg_augprop.data.labels import Labels
 from pyg_augprop.data.labels_file import TableSettings
 from pyg_augprop.data.read import read_pool
@@ -23,6 +25,7 @@ from pyg_augprop.data.sources import gather
 from pyg_augprop.machine import fitting_device, pick_device
 from pyg_augprop.methods import GraphSettings, Method, Pool, as_method
 from pyg_augprop.methods.limits import check_job
+from pyg_augprop.methods.nodes.pool import NodePool
 from pyg_augprop.paths import default_cache
 from pyg_augprop.result import Result
 
@@ -48,15 +51,18 @@ def fit(
     text_column: str | list[str] | None = None,
     feature_columns: list[str] | None = None,
     encoding: str | None = None,
+    node_type: str | None = None,
 ) -> Result:
     """Labels every example from a few labels.
 
     Args:
         data: ``[N, D]`` numbers as an array, a tensor or a sparse matrix; a list of strings; a
-            data frame or a table's path; an embeddings file; or a folder of images.
+            data frame or a table's path; an embeddings file; a folder of images; or a PyG
+            ``Data`` or ``HeteroData``, whose nodes are the examples.
         labels: An entry for each row, with ``None``, NaN, ``""`` or -1 for no label; a mapping
             from ids; or a table or its path. They add to those that ``data`` holds, but an entry
-            for each row takes the place of a table's own column.
+            for each row takes the place of a table's own column. Any take the place of a graph's
+            ``y``, which is otherwise used under its ``train_mask``.
         backbone: For images: ``"dinov2_small"`` (the default), ``"resnet18"``, ``"vit_small"``,
             ``"pixels"``, or a timm model's name. For texts: ``"mpnet"`` (the default),
             ``"minilm"``, ``"multilingual"``, or a sentence-transformers model's name or folder.
@@ -78,6 +84,7 @@ def fit(
         text_column: The same for its texts. Those of several columns are joined.
         feature_columns: The columns of numbers, categories or embeddings to learn from.
         encoding: The table's encoding, if it is not UTF-8.
+        node_type: The nodes of a ``HeteroData`` to label. By default, those that have a ``y``.
 
     Returns:
         The labels, an estimate of their accuracy, and a model for new examples.
@@ -99,7 +106,12 @@ def fit(
     )
     if by_row and label_column is None:
         table = replace(table, label_column="")
-    examples = read_pool(data, labels is not None, table)
+    if node_type is not None and not isinstance(data, HeteroData):
+        raise ValueError(f"node_type is for a HeteroData (got {type(data).__name__})")
+    if isinstance(data, Data | HeteroData):
+        examples = read_graph(data, node_type, unlabelled, with_labels=labels is None)
+    else:
+        examples = read_pool(data, labels is not None, table)
     if isinstance(data, pd.DataFrame) and examples.id_column:
         labels, groups = (
             by_position(given, data, examples.id_column) for given in (labels, groups)
@@ -154,6 +166,15 @@ def prepare(
         cache = Path(cache_dir or default_cache()).expanduser()
         examples = embed(examples, backbone, views, cache, epochs)
     pool = Pool(examples.embeddings(), graph, inner)
+    if examples.edges:
+        pool = NodePool(
+            pool.raw,
+            graph,
+            inner,
+            given_edges=examples.edges,
+            words=examples.sparse,
+            has_features=not examples.is_featureless,
+        )
     return replace(labels, examples=examples), pool, backbone
 
 

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from pyg_augprop.backbones.base import Backbone, Encoder, backbone_class, fields
 from pyg_augprop.backbones.settings import ViewSettings
-from pyg_augprop.data.arrays import as_features
+from pyg_augprop.data.arrays import as_features, as_sparse
 from pyg_augprop.data.examples import Examples
 from pyg_augprop.data.labels_file import TableSettings
 from pyg_augprop.data.read import read_new
@@ -22,10 +22,11 @@ from pyg_augprop.data.table import filled_numbers
 from pyg_augprop.evaluation.predictions import predictions_table, status_of
 from pyg_augprop.methods.head import Head, Normalizer
 from pyg_augprop.methods.limits import MAX_DIM
+from pyg_augprop.methods.nodes.head import NodeHead
 from pyg_augprop.methods.novelty.detector import Detector
 from pyg_augprop.run_folder import settle
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 _ROWS = 8192  # Judged at once.
 #: What format 1 left unsaid.
 _FORMAT_1 = {"threshold": 0.9, "labels": None, "columns": None, "sha256": None}
@@ -46,6 +47,8 @@ class Classifier(nn.Module):
         detector: Finds rows of no known class. A model in format 1 has none.
         id_column: The column of that table that gave the ids.
         by_name: The classes that had no label. Their rows are never ``confident``.
+        nodes: If it was fitted on a graph, the part by which :meth:`predict` reads edges.
+        node_type: The nodes of a ``HeteroData`` that it labels.
     """
 
     def __init__(
@@ -59,11 +62,14 @@ class Classifier(nn.Module):
         backbone: Backbone | None = None,
         id_column: str | None = None,
         by_name: list[str] | None = None,
+        nodes: NodeHead | None = None,
+        node_type: str | None = None,
     ) -> None:
         super().__init__()
         self.backbone, self.head, self.detector, self.classes = backbone, head, detector, classes
         self.threshold, self.labels, self.columns = threshold, labels or classes, columns
         self.id_column, self.by_name = id_column, by_name or []
+        self.nodes, self.node_type = nodes, node_type
 
     def forward(self, x: Any) -> Tensor:
         return self.head(x if self.backbone is None else self.backbone(x))
@@ -76,8 +82,9 @@ class Classifier(nn.Module):
         text_column: str | list[str] | None = None,
         id_column: str | None = None,
         encoding: str | None = None,
+        node_type: str | None = None,
     ) -> pd.DataFrame:
-        """Labels new examples with the head alone.
+        """Labels new examples with the head alone, or the nodes of a new graph with its edges.
 
         Args:
             data: Anything that :func:`~pyg_augprop.fit` takes as data, or one image's path.
@@ -85,6 +92,7 @@ class Classifier(nn.Module):
             text_column: A table's texts, if they have another header than in the fit.
             id_column: The same for its ids.
             encoding: The table's encoding, if it is not UTF-8.
+            node_type: The nodes of a ``HeteroData`` to label, if not those of the fit.
 
         Returns:
             A table like :attr:`Result.predictions`.
@@ -94,15 +102,25 @@ class Classifier(nn.Module):
             trained = TableSettings(self.id_column, text_column=self.columns or [])
         settings = TableSettings(id_column, encoding=encoding, text_column=text_column)
         cache = None if cache_dir is None else Path(cache_dir).expanduser()
-        examples = self.embedded(read_new(data, settings, trained), cache)
+        given = read_new(data, settings, trained, node_type or self.node_type)
+        examples = self.embedded(given, cache)
         x = examples.embeddings()[0]
         if x.size(1) != (dim := self.head.linear.in_features):
             raise ValueError(f"The model takes {dim} columns, but the input has {x.size(1)}")
-        prob = self.head.probabilities(x)
+        prob, threshold = self.head.probabilities(x), self.threshold
+        if self.nodes is not None and examples.edges:
+            features = (
+                x
+                if self.backbone is None
+                else as_sparse(given.x if given.sparse is None else given.sparse, "x")
+            )
+            prob = self.nodes(prob, features, examples.edges).double().softmax(dim=1).cpu()
+        elif self.nodes is not None:
+            threshold = 1.0  # No held-out label has judged the features alone.
         novelty, unknown, suspect = self._novelty(x)
         unchecked = torch.tensor([name in self.by_name for name in self.classes], device="cpu")
         confidence, label = prob.max(dim=1)
-        status = status_of(confidence, self.threshold, unknown, suspect | unchecked[label])
+        status = status_of(confidence, threshold, unknown, suspect | unchecked[label])
         return predictions_table(examples, self.labels, prob, status, novelty)
 
     def embedded(self, examples: Examples, cache: Path | None = None) -> Examples:
@@ -110,6 +128,8 @@ class Classifier(nn.Module):
         backbone = self.backbone
         if backbone is not None and backbone.accepts(examples):
             return backbone.embed_examples(examples, ViewSettings(count=0), cache)
+        if examples.is_featureless:
+            raise ValueError("This model takes features, but the graph's x is missing or constant")
         if backbone is None or isinstance(backbone, Encoder):  # An encoder's output is input too.
             if examples.x is not None:
                 return examples
@@ -138,6 +158,8 @@ class Classifier(nn.Module):
         state = self.head.state_dict(prefix="head.")
         if self.detector is not None:
             state |= self.detector.state_dict(prefix="detector.")
+        if self.nodes is not None:
+            state |= self.nodes.state_dict(prefix="nodes.")
         if self.backbone is not None:
             state |= {f"backbone.{k}": v for k, v in self.backbone.own_weights().items()}
         weights = safetensors.torch.save(
@@ -145,11 +167,13 @@ class Classifier(nn.Module):
         )
         # The earliest that holds this model, so that more releases can open it.
         version = 4 if self.by_name else self.backbone.format_version if self.backbone else 2
+        version = version if self.nodes is None else 5
         description = {
             "format_version": version,
             **{name: getattr(self, name) for name in ("classes", "labels", "threshold", "columns")},
             "id_column": self.id_column,
             "by_name": self.by_name,
+            "node_type": self.node_type,
             "dim": self.head.linear.in_features,
             "hidden": self.head.hidden,
             "sha256": hashlib.sha256(weights).hexdigest(),
@@ -198,6 +222,8 @@ def load_model(run_dir: str | PathLike, *, backbone: bool = True) -> Classifier:
         model = _without_backbone(description, _part(state, "head."))
         if anchors := _part(state, "detector."):
             model.detector = Detector.from_state(anchors, description["dim"])
+        if nodes := _part(state, "nodes."):
+            model.nodes = NodeHead.from_state(nodes, len(model.classes))
     except NotImplementedError as error:
         raise ValueError(
             f"The model in {folder} has format version {error}, and this release reads up to "
@@ -205,7 +231,7 @@ def load_model(run_dir: str | PathLike, *, backbone: bool = True) -> Classifier:
         ) from None
     except (ValueError, LookupError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
         raise ValueError(f"The model in {folder} is damaged: {error!r}") from error
-    if backbone and encoder is not None:
+    if encoder is not None and (backbone or version == 5):  # A graph's is part of its model.
         kind = fields(encoder, kind=str)[0] if version > 2 else "image"
         model.backbone = backbone_class(kind).restore(encoder, _part(state, "backbone."), version)
     return model.requires_grad_(False).eval()
@@ -214,7 +240,8 @@ def load_model(run_dir: str | PathLike, *, backbone: bool = True) -> Classifier:
 def _without_backbone(description: dict[str, Any], state: dict[str, Tensor]) -> Classifier:
     classes, labels, columns = (description[key] for key in ("classes", "labels", "columns"))
     id_column, by_name = description.get("id_column"), description.get("by_name", [])
-    for names in (classes, by_name, columns or [], [id_column or ""]):
+    node_type = description.get("node_type")
+    for names in (classes, by_name, columns or [], [id_column or "", node_type or ""]):
         if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
             raise TypeError("classes and columns must be lists of names")
     if not (labels is None or (isinstance(labels, list) and len(labels) == len(classes))):
@@ -225,7 +252,8 @@ def _without_backbone(description: dict[str, Any], state: dict[str, Tensor]) -> 
         head = Head(Normalizer(description["dim"]), len(classes), description["hidden"])
     head.load_state_dict(state, assign=True)
     threshold = description["threshold"]
-    return Classifier(head, classes, threshold, labels, columns, None, None, id_column, by_name)
+    named = {"id_column": id_column, "by_name": by_name, "node_type": node_type}
+    return Classifier(head, classes, threshold, labels, columns, **named)
 
 
 def _part(state: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:

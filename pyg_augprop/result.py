@@ -23,10 +23,12 @@ from pyg_augprop.evaluation.picks import unknown_clusters
 from pyg_augprop.evaluation.predictions import GIVEN, csv_of, predictions_table, status_of
 from pyg_augprop.evaluation.review import review_table
 from pyg_augprop.evaluation.trust import Trust
-from pyg_augprop.methods import Method, Pool, as_method, method_name
+from pyg_augprop.methods import Method, Pool, Probe, as_method, method_name
 from pyg_augprop.methods.fit import Given, fit_pool
 from pyg_augprop.methods.graph import cut_over_chance
 from pyg_augprop.methods.names import Names
+from pyg_augprop.methods.nodes.fit import with_edges
+from pyg_augprop.methods.nodes.pool import NodePool
 from pyg_augprop.methods.pool import Space
 from pyg_augprop.methods.probe import Fit
 from pyg_augprop.model import Classifier
@@ -105,6 +107,11 @@ class Result:
         method = self.method.for_classes(classes)
         parts = fit_pool(self.pool, given, method, self.seed, self._names)
         self._ran, self.scaled, self.folds, self.fitted, self.probe, self.novelty = parts
+        graphs, node_head = [self._space().graph], None
+        if isinstance(pool := self.scaled, NodePool) and not isinstance(method, Probe):
+            if len(classes) > 1:
+                self.fitted, node_head = with_edges(pool, self.folds, self.fitted, self.probe)
+            graphs += [] if pool.edges.is_typed else [pool.edges.graph]
         copies = self.scaled.copies(len(classes)).cpu()
         self.trust = Trust(labels, self.folds, self.fitted, self.probe, self.novelty, copies)
         self.notes = self.fitted.notes
@@ -112,7 +119,7 @@ class Result:
         predicted = self.fitted.held_out.argmax(dim=1)
         if warning := chance_warning(self.folds.held_labels[own], predicted[own]):
             self.notes.insert(0, warning)
-        cut = cut_over_chance(self._space().graph, self.fitted.prob.argmax(dim=1))
+        cut = min(cut_over_chance(graph, self.fitted.prob.argmax(dim=1)) for graph in graphs)
         self.model = Classifier(
             self.fitted.head,
             classes,
@@ -123,6 +130,8 @@ class Result:
             self.backbone,
             self.examples.id_column,
             list(labels.by_name),
+            node_head,
+            self.examples.node_type,
         ).eval()
 
     @property

@@ -22,6 +22,7 @@ _CLASSES = {
     "text": "TextBackbone",
     "columns": "ColumnsBackbone",
     "sparse": "SparseBackbone",
+    "structure": "StructureBackbone",
 }
 
 

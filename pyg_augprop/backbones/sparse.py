@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
 from pyg_augprop.backbones.base import Backbone, fields
 from pyg_augprop.backbones.settings import BackboneSettings, ViewSettings
 from pyg_augprop.data.arrays import as_sparse
 from pyg_augprop.data.examples import Examples
+from pyg_augprop.functional.axes import main_axes
 from pyg_augprop.machine import require_memory
 
 _AXES = 256
@@ -46,8 +46,7 @@ class SparseBackbone(Backbone):
         matrix = pool.sparse[:, used]
         job = f"Reducing {matrix.shape[0]:,} sparse rows of {len(used):,} columns"
         require_memory(4 * _COPIES * _AXES * sum(matrix.shape), job, "Drop the rarest columns.")
-        axes = randomized_svd(matrix, min(_AXES, *matrix.shape), n_iter=4, random_state=0)[2]
-        return cls(pool.sparse.shape[1], torch.from_numpy(used), torch.tensor(axes.T).contiguous())
+        return cls(pool.sparse.shape[1], torch.from_numpy(used), main_axes(matrix, _AXES))
 
     def forward(self, matrix: Any) -> Tensor:
         matrix = as_sparse(matrix, "The data")

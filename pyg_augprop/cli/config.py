@@ -22,6 +22,7 @@ from pyg_augprop.settings import MAX_ROWS, METHOD_FIELDS, REVIEW_ROWS, EncoderSe
 class DataSettings:
     name: str = "digits"
     root: str | None = None
+    graph: str | None = None  # One of Planetoid's.
     labels_file: Any = None  # A path, or a list of them.
     id_column: str | None = None
     label_column: str | None = None
@@ -31,12 +32,16 @@ class DataSettings:
     unlabelled: list[str] | None = None
 
     def __post_init__(self) -> None:
-        check_choice("data", self.name, ("digits", "cifar10", "folder", "table", "embeddings"))
+        kinds = ("digits", "cifar10", "planetoid", "folder", "table", "embeddings")
+        check_choice("data", self.name, kinds)
+        if (self.name == "planetoid") != (self.graph is not None):
+            raise ValueError("data=planetoid and data.graph=NAME go together")
         if self.root is None and self.name != "digits":
             raise ValueError(f"data={self.name} needs data.root=PATH")
         if self.root is not None and self.name == "digits":
             raise ValueError(
-                "data.root needs data=folder, data=table, data=embeddings or data=cifar10"
+                "data.root needs data=folder, data=table, data=embeddings, data=cifar10 or "
+                "data=planetoid"
             )
         if self.root is not None and (self.name == "table") != is_table_file(
             Path(_full(self.root))
@@ -49,7 +54,7 @@ class DataSettings:
 
     def files(self) -> list[str]:
         """Returns the paths that must exist. The root of a built-in set is made by its download."""
-        is_own = self.name in ("folder", "table", "embeddings")
+        is_own = self.name not in ("digits", "cifar10")
         return [str(self.root)] * is_own + self.labels_file
 
     def _refuse_root(self) -> None:

@@ -60,10 +60,11 @@ def run_experiment(
 
 def _fingerprint(known: Labels, pool: Pool, methods: dict[str, Method]) -> str:
     """Hashes the data and the code that computes a cell, so that no stale cell is reused."""
-    test = known.examples.test
+    test, edges = known.examples.test, known.examples.edges
     said = [known.names, known.groups, known.declared, known.descriptions, test and test.labels]
-    digest = hashlib.sha256(json.dumps(said).encode())
-    for tensor in (*pool.raw, *(test.embeddings() if test else ())):
+    digest = hashlib.sha256(json.dumps([*said, known.examples.hidden]).encode())
+    graph = (edges.edge_index, edges.edge_weight) if edges else ()
+    for tensor in (*pool.raw, *graph, *(test.embeddings() if test else ())):
         digest.update(tensor.contiguous().numpy().data)
     code = {Path(inspect.getfile(type(method))) for method in methods.values()}
     for path in sorted(code.union(PACKAGE_DIR.rglob("*.py"))):

@@ -15,8 +15,10 @@ from pyg_augprop.cli.experiment import FILES, run_experiment
 from pyg_augprop.cli.methods import method_settings
 from pyg_augprop.cli.ranks import process_group
 from pyg_augprop.data.builtin import read_cifar10, read_digits
+from pyg_augprop.data.graphs import read_graph
 from pyg_augprop.data.labels import HOW_TO_LABEL, Labels
 from pyg_augprop.data.labels_file import TableSettings
+from pyg_augprop.data.planetoid import read_planetoid
 from pyg_augprop.data.read import read_pool
 from pyg_augprop.data.sources import gather, go_on_from
 from pyg_augprop.data.split import hide_labels
@@ -87,6 +89,8 @@ def _read(config: TrainConfig) -> Labels:
         examples = read_digits(as_images=config.backbone.name != PIXELS)
     elif data.name == "cifar10":
         examples = read_cifar10(Path(str(data.root)))
+    elif data.name == "planetoid":
+        examples = read_graph(read_planetoid(Path(str(data.root)), str(data.graph)))
     else:
         examples = read_pool(data.root, bool(data.labels_file or config.previous), table)
     if encoder.finetune and examples.kind not in ("image", "text"):

@@ -10,11 +10,12 @@ from scipy import sparse
 from torch import Tensor
 from torch_geometric.data import Data
 
-from pyg_augprop.data.class_names import name_of
+from pyg_augprop.data.class_names import label_names, name_of, values_by_name
 from pyg_augprop.data.examples import Examples, row_numbers
 from pyg_augprop.functional.checks import check_finite
 
 _WIDEST_DENSE = 512  # Up to here, a fit on all columns costs little more than one on a projection.
+_DENSEST_SPARSE = 0.25  # Bags of words have fewer entries, and embeddings after a ReLU more.
 
 
 def as_numpy(values: Any) -> Any:
@@ -82,6 +83,18 @@ def as_sparse(values: Any, name: str) -> sparse.csr_array:
     return matrix
 
 
+def sparse_if_wide(values: Any) -> Any:
+    """Makes a wide matrix sparse if it is mostly zeros, as PyG's bags of words are."""
+    if is_sparse(values) or np.ndim(values) != 2 or np.shape(values)[1] <= _WIDEST_DENSE:
+        return values
+    x = as_features(values, "x")
+    if x.count_nonzero() > _DENSEST_SPARSE * x.numel():
+        return x
+    place = np.flatnonzero(x.numpy() != 0)  # Several times as fast as either library's own.
+    starts = np.searchsorted(place, np.arange(len(x) + 1) * x.size(1))
+    return sparse.csr_array((x.numpy().ravel()[place], place % x.size(1), starts), tuple(x.shape))
+
+
 def from_array(values: Any, name: str = "The data", dim: int | None = None) -> Examples:
     """Reads a matrix. A wide sparse one is left to a backbone."""
     matrix = as_sparse(values, name) if is_sparse(values) else None
@@ -92,6 +105,19 @@ def from_array(values: Any, name: str = "The data", dim: int | None = None) -> E
         count = len(x)
     ids, index = row_numbers(count), pd.RangeIndex(count)
     return Examples(ids, [None] * count, x=x, index=index, sparse=matrix if x is None else None)
+
+
+def label_rows_(
+    examples: Examples, y: np.ndarray | None, key: str, unlabelled: Sequence[object] | None
+) -> None:
+    if y is None:
+        return
+    if y.shape not in ((count := len(examples.ids),), (count, 1)):
+        raise ValueError(f"{key} must have shape [{count}] (got {list(y.shape)})")
+    if y.dtype.kind in "if":
+        y = np.where((y < 0) & (np.floor(y) == y), -1, y)
+    examples.labels = label_names(entries := y.ravel().tolist(), unlabelled, key)
+    examples.values = values_by_name(examples.labels, entries)
 
 
 def name_rows_by_index_(examples: Examples, index: pd.Index) -> None:

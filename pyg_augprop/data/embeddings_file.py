@@ -11,38 +11,43 @@ import pandas as pd
 import safetensors.torch
 import scipy.sparse
 
-from pyg_augprop.data.arrays import as_views, from_array
-from pyg_augprop.data.class_names import label_names, name_of, values_by_name
+from pyg_augprop.data.arrays import as_views, from_array, label_rows_
+from pyg_augprop.data.class_names import name_of
 from pyg_augprop.data.examples import Examples
 from pyg_augprop.data.file_kinds import EMBEDDINGS
+from pyg_augprop.data.graphs import from_graph, graph_of, read_graph
 from pyg_augprop.machine import require_memory
 
-_KEYS = ("x", "y", "views", "x_test", "y_test", "ids")
+_OF_A_GRAPH = ("x", "y", "ids", "edge_index", "edge_weight", "train_mask", "val_mask", "test_mask")
+_KEYS = (*_OF_A_GRAPH, "views", "x_test", "y_test")
 
 
 def read_embeddings(
     path: Path, unlabelled: Sequence[object] | None = None, rows_only: bool = False
 ) -> Examples:
-    """Reads ``x`` and, where present, ``ids``, ``y``, ``views``, ``x_test`` and ``y_test``."""
+    """Reads ``x`` or a graph, and the other arrays that ``docs/files.md`` lists."""
     arrays = _load(path)
-    if len(arrays) == 1:
-        arrays = {"x": next(iter(arrays.values()))}
-    if "x" not in arrays:
-        raise ValueError(f"{path} has no array named 'x'. It has: {', '.join(arrays)}")
-    pool = from_array(arrays.pop("x"), f"x in {path}")
-    if pool.x is None:  # A sparse matrix's file holds nothing else.
-        return pool
+    if "edge_index" in arrays:
+        graph = graph_of({key: arrays[key] for key in _OF_A_GRAPH if key in arrays})
+        pool = from_graph(graph) if rows_only else read_graph(graph, unlabelled=unlabelled)
+        if pool.x is None and not rows_only and arrays.keys() & {"views", "x_test"}:
+            raise ValueError(f"{path} can have views or x_test only beside a dense x")
+    else:
+        arrays = {"x": next(iter(arrays.values()))} if len(arrays) == 1 else arrays
+        if "x" not in arrays:
+            raise ValueError(f"{path} has no array named 'x'. It has: {', '.join(arrays)}")
+        pool = from_array(arrays.pop("x"), f"x in {path}")
+        label_rows_(pool, None if rows_only else arrays.get("y"), "y", unlabelled)
     if "ids" in arrays:
         _name_rows(pool, arrays["ids"])
-    if rows_only:
+    if rows_only or pool.x is None:
         return pool
-    _label_rows(pool, arrays.get("y"), "y", unlabelled)
     pool.views = as_views(arrays.pop("views", ()), pool.x, f" in {path}")
     if ("x_test" in arrays) != ("y_test" in arrays):
         raise ValueError(f"{path} must have both x_test and y_test, or neither")
     if len(arrays.get("x_test", ())):
         pool.test = from_array(arrays["x_test"], f"x_test in {path}", pool.x.size(1))
-        _label_rows(pool.test, arrays["y_test"], "y_test", unlabelled)
+        label_rows_(pool.test, arrays["y_test"], "y_test", unlabelled)
     return pool
 
 
@@ -76,26 +81,13 @@ def _load(path: Path) -> dict[str, np.ndarray]:
             }
         with np.load(path) as arrays:
             names = [name for name in arrays if name.lower() in _KEYS]
-            names = names if "x" in map(str.lower, names) else list(arrays)
+            names = names if {"x", "edge_index"} & set(map(str.lower, names)) else list(arrays)
             return {name.lower(): arrays[name] for name in names}
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error, safetensors.SafetensorError) as e:
         cause = str(e)
         if "pickle" in cause:
             cause = "it holds Python objects. Save numbers or strings, with '' or -1 for no label"
         raise ValueError(f"Cannot read {path}: {cause}") from e
-
-
-def _label_rows(
-    examples: Examples, y: np.ndarray | None, key: str, unlabelled: Sequence[object] | None
-) -> None:
-    if y is None:
-        return
-    if y.shape not in ((count := len(examples.ids),), (count, 1)):
-        raise ValueError(f"{key} must have shape [{count}] (got {list(y.shape)})")
-    if y.dtype.kind in "if":
-        y = np.where((y < 0) & (np.floor(y) == y), -1, y)
-    examples.labels = label_names(entries := y.ravel().tolist(), unlabelled, key)
-    examples.values = values_by_name(examples.labels, entries)
 
 
 def _name_rows(examples: Examples, ids: np.ndarray) -> None:

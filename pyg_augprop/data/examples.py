@@ -3,11 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from torch import Tensor
+
+if TYPE_CHECKING:
+    from pyg_augprop.data.edges import Edges
 
 Picture = Path | np.ndarray
 _SHOWN = 5000  # Characters: two pages. No one reads further to give a class.
@@ -37,6 +40,10 @@ class Examples:
         id_column: The column of a table that gave the ids.
         hashes: A hash of each row of a file that has no ids, to show when rows have moved.
         sparse: The rows as a SciPy CSR array, if they are sparse.
+        edges: The graph whose nodes the rows are.
+        node_type: Their type in that graph, if it has several.
+        is_featureless: Whether that graph has nothing but edges.
+        hidden: The classes of some rows that only score the result, such as a graph's test nodes.
     """
 
     ids: list[str]
@@ -58,6 +65,10 @@ class Examples:
     id_column: str | None = None
     hashes: Sequence[int] = ()
     sparse: Any = None
+    edges: "Edges | None" = None
+    node_type: str | None = None
+    hidden: dict[int, str] = field(default_factory=dict)
+    is_featureless: bool = False
 
     @property
     def kind(self) -> str | None:
@@ -67,6 +78,7 @@ class Examples:
             "sparse": self.sparse,
             "columns": self.table,
             "text": self.texts,
+            "structure": self.edges if self.is_featureless else None,
         }
         return next((kind for kind, rows in inputs.items() if rows is not None), None)
 

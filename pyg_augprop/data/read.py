@@ -7,12 +7,14 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import pandas as pd
+from torch_geometric.data import Data, HeteroData
 
 from pyg_augprop.data.arrays import from_array
 from pyg_augprop.data.embeddings_file import read_embeddings
 from pyg_augprop.data.examples import Examples
 from pyg_augprop.data.file_kinds import existing, is_embeddings_file, is_table_file
 from pyg_augprop.data.folder import find_tables, list_images, read_folder
+from pyg_augprop.data.graphs import from_graph
 from pyg_augprop.data.labels_file import TableSettings, read_labels
 from pyg_augprop.data.layout import split_of
 from pyg_augprop.data.table import from_texts, read_new_table, read_table
@@ -65,15 +67,20 @@ def _with_test_table(pool: Examples, table: Path, prefix: str, settings: TableSe
     return replace(part(rest), test=part(held)) if held else pool
 
 
-def read_new(data: Any, settings: TableSettings, trained: TableSettings) -> Examples:
-    """Reads examples alone: an array, texts, a table, an embeddings file, a folder or an image.
+def read_new(
+    data: Any, settings: TableSettings, trained: TableSettings, node_type: str | None = None
+) -> Examples:
+    """Reads examples alone: an array, texts, a table, a graph, a file, a folder or an image.
 
     Args:
         settings: What the user says of a table.
         trained: The columns that the model was fitted on.
+        node_type: The nodes of a ``HeteroData`` that are the examples.
     """
     if isinstance(data, Examples):
         return data
+    if isinstance(data, Data | HeteroData):
+        return from_graph(data, node_type)
     if isinstance(data, pd.DataFrame):
         return read_new_table(data, settings, trained)
     if _holds_texts(data):

@@ -42,7 +42,7 @@ def cut_proxy(graph: tuple[Tensor, Tensor], label: Tensor) -> tuple[float | None
 
 def hidden_labels(result: "Result") -> Tensor:
     """Returns the class ids that the data holds and the fit was not given, and else -1."""
-    truth = result.labels.class_ids(by_row(result.examples.labels))
+    truth = result.labels.class_ids(result.examples.hidden | by_row(result.examples.labels))
     return truth.index_fill(0, result.folds.rows, -1)
 
 

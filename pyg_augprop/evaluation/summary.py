@@ -84,11 +84,22 @@ def _lines(result: "Result", precision: float | None) -> list[str]:
         clusters and f"Possible new classes among the unknown rows: {clusters:,}.",
         len(by_name) and f"{_BY_NAME} ({len(by_name):,}): {listing(by_name)}.",
         given and doubtful and result.model.threshold == 1 and _NONE_CONFIDENT,
+        *_of_the_edges(result),
         *_measured(result),
         *_estimated(result),
         precision and acceptance(result, precision),
     ]
     return [line for line in lines if isinstance(line, str)] + result.notes
+
+
+def _of_the_edges(result: "Result") -> Iterator[str]:
+    if (trust := result.fitted.chosen.get("trust")) is None or result.examples.edges is None:
+        return
+    if result.examples.is_featureless:
+        yield "The graph has no features, so the labels rest on its edges."
+        return
+    shares = ", ".join(f"{name} {share:.0%}" for name, share in trust.items())
+    yield f"The labels rest on: {shares}."
 
 
 def _measured(result: "Result") -> Iterator[str]:

@@ -97,7 +97,7 @@ def _with_twins(pool: Pool, classes: int, groups: Tensor, folds: Folds) -> Tenso
     rows, copies = folds.rows, pool.copies(classes)
     groups = groups.unique(return_inverse=True)[1]
     one_of = torch.zeros_like(copies).index_put((copies[rows],), rows)
-    return label_twins(pool.views[0], rows, join(groups, rows, one_of[copies[rows]])[groups])
+    return label_twins(pool.appearance, rows, join(groups, rows, one_of[copies[rows]])[groups])
 
 
 def _obstacle(pool: Pool, folds: Folds) -> str | None:

@@ -113,6 +113,11 @@ class Pool:
         differ = len(spread) > 1 and spread.max() > tuning.UNLIKE_SPREADS * spread.median()
         return replace(self, standardize=True) if differ else None
 
+    @property
+    def appearance(self) -> Tensor:
+        """The ``[N, D]`` rows by which copies are known."""
+        return self.views[0]
+
     def views_of(self, rows: Tensor) -> Tensor:
         """Returns ``views[:, rows]``, without normalising the other rows."""
         picked = torch.stack([view[rows.to(view.device)] for view in self.raw])
@@ -162,7 +167,7 @@ class Pool:
 
     @_once
     def _copies(self, space: Space) -> Tensor:
-        return copy_groups(self.views[0], space.graph)
+        return copy_groups(self.appearance, space.graph)
 
     @_once
     def copies_among(self, other: Tensor) -> Tensor:

@@ -1,0 +1,1 @@
+"""``fit(data)`` beside PyG's models, with no validation labels."""

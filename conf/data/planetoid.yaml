@@ -1,0 +1,5 @@
+# @package _global_
+data:
+  name: planetoid
+  root: datasets
+  graph: Cora
