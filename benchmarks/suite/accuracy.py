@@ -1,5 +1,6 @@
 """Accuracy on the unlabelled rows, with the same labels for every method."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,23 @@ from benchmarks.suite.peers import PEERS, Rows
 COUNTS = (1, 4, 16)
 #: The peers are tuned on a draw of their own, on the sets with at most so many rows x classes.
 _TUNING_SEED, _TUNING_SIZE = 100, 600_000
+_ROWS: dict[Path, Rows] = {}  # Each set is searched once.
 
 
 def _draw(data: LabelledSet, count: int, seed: int) -> np.ndarray:
     return equal_labels(data.y, count, np.random.default_rng(seed))
 
 
+def _rows(data: LabelledSet) -> Rows:
+    if data.path not in _ROWS:
+        _ROWS[data.path] = Rows(data.x)
+    return _ROWS[data.path]
+
+
 def peer(data: LabelledSet, name: str, setting: dict[str, Any], count: int, seed: int) -> float:
     def accuracy() -> float:
         given = _draw(data, count, seed)
-        return np.mean((PEERS[name][0](Rows(data.x), given, **setting) == data.y)[given < 0])
+        return np.mean((PEERS[name][0](_rows(data), given, **setting) == data.y)[given < 0])
 
     return data.cell("peers", (name, *setting.values(), count, seed), accuracy)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import graphlearning
 import numpy as np
+from scipy.sparse import csr_matrix
 from scipy.sparse.csgraph import connected_components
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
@@ -15,7 +16,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 
-_MOST_NEIGHBORS = 25
+_NEIGHBORS = (5, 10, 15, 25, 50)
 
 
 class Rows:
@@ -30,7 +31,7 @@ class Rows:
 
     @cached_property
     def neighbors(self) -> tuple[np.ndarray, np.ndarray]:
-        search = NearestNeighbors(n_neighbors=_MOST_NEIGHBORS + 1).fit(self.x)
+        search = NearestNeighbors(n_neighbors=max(_NEIGHBORS) + 1).fit(self.x)
         distance, found = search.kneighbors(self.x)
         return found, distance.clip(min=1e-6)  # GraphLearning divides by it, copies' too.
 
@@ -46,16 +47,22 @@ def self_training(rows: Rows, given: np.ndarray, c: float, threshold: float) -> 
 
 
 def spreading(rows: Rows, given: np.ndarray, k: int, alpha: float) -> np.ndarray:
+    # The graph of its "knn" kernel, from the search that all settings share.
+    found = rows.neighbors[0][:, :k].ravel()
+    graph = csr_matrix((np.ones(len(found)), found, np.arange(0, len(found) + 1, k)))
+    graph.resize(len(given), len(given))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return LabelSpreading("knn", n_neighbors=k, alpha=alpha).fit(rows.x, given).transduction_
+        return LabelSpreading(lambda *_: graph, alpha=alpha).fit(rows.x, given).transduction_
 
 
-def poisson(rows: Rows, given: np.ndarray, k: int, solve: bool) -> np.ndarray:
+def poisson(rows: Rows, given: np.ndarray, k: int, steps: int | None) -> np.ndarray:
     weights = graphlearning.weightmatrix.knn(rows.x, k, knn_data=rows.neighbors)
     # Its exact solver does not finish on a graph in pieces.
-    exact = solve and connected_components(weights)[0] == 1
+    exact = steps is None and connected_components(weights)[0] == 1
     solver = "conjugate_gradient" if exact else "gradient_descent"
-    model = graphlearning.ssl.poisson(weights, solver=solver, max_iter=300 if solve else 50)
+    model = graphlearning.ssl.poisson(
+        weights, solver=solver, min_iter=steps or 50, max_iter=steps or 300
+    )
     return model.fit_predict(np.flatnonzero(given >= 0), given[given >= 0])
 
 
@@ -65,7 +72,7 @@ def _grid(**values: tuple[Any, ...]) -> list[dict[str, Any]]:
 
 #: Each peer, and the settings among which it is tuned.
 PEERS: dict[str, tuple[Callable[..., np.ndarray], list[dict[str, Any]]]] = {
-    "self-training": (self_training, _grid(c=(3, 30, 300), threshold=(0.75, 0.95))),
-    "LabelSpreading": (spreading, _grid(k=(10, _MOST_NEIGHBORS), alpha=(0.8, 0.99))),
-    "Poisson": (poisson, _grid(k=(10, _MOST_NEIGHBORS), solve=(True, False))),
+    "self-training": (self_training, _grid(c=(3, 10, 30, 300), threshold=(0.5, 0.75, 0.95))),
+    "LabelSpreading": (spreading, _grid(k=_NEIGHBORS, alpha=(0.5, 0.8, 0.9, 0.99))),
+    "Poisson": (poisson, _grid(k=_NEIGHBORS, steps=(None, 10, 25, 50))),
 }

@@ -14,12 +14,12 @@ _ROWS = 500  # Enough for a mean confidence to a point or two.
 _NEWTON_STEPS = 6
 
 
-def factor_for(logits: Tensor, confidence: float) -> Tensor:
+def factor_for(logits: Tensor, confidence: float, rows: Tensor | None = None) -> Tensor:
     """Returns the ``[members, 1]`` factors that give ``[N, members, C]`` logits this confidence.
 
-    The confidence is the mean of the rows' largest probabilities.
+    The confidence is the mean of the rows' largest probabilities, over ``rows`` or all.
     """
-    logits = logits[:: 1 + len(logits) // _ROWS]
+    logits = logits[:: 1 + len(logits) // _ROWS] if rows is None else logits[rows[:_ROWS]]
     logits = logits - logits.amax(dim=2, keepdim=True)
     confidence = max(confidence, tuning.LEAST_LEAD + (1 - tuning.LEAST_LEAD) / logits.size(2))
     factor = logits.std(dim=2).mean(dim=0).clamp(min=_FLAT).reciprocal().unsqueeze(1) * 2

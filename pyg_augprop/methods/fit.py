@@ -16,7 +16,7 @@ from pyg_augprop.methods.method import Method
 from pyg_augprop.methods.names import SMALLEST_POOL, Names, with_names
 from pyg_augprop.methods.novelty.find import Novelty, find_novelty
 from pyg_augprop.methods.pool import Pool
-from pyg_augprop.methods.probe import Fit, fit_probe
+from pyg_augprop.methods.probe import Fit, better_scaled, fit_probe
 
 
 class Given(NamedTuple):
@@ -64,14 +64,13 @@ def fit_pool(
         torch.default_generator.manual_seed(seed)  # For a user's method.
         y, none, picked, audited, groups, spent = (column.to(pool.device) for column in given)
         folds = Folds(y, seed, groups, spent)
-        probe = fit_probe(pool, folds, method.loss, method.weight_decay)
+        pool = better_scaled(pool, folds, method.loss, method.weight_decay)
         with ledger.opened():  # Judging a method is no part of its cost.
-            pool = probe.pool
             tied = _with_twins(pool, classes, groups, folds)
             if len(tied[folds.rows].unique()) < len(groups[folds.rows].unique()):
                 folds = Folds(y, seed, tied, spent)
-                probe = fit_probe(pool, folds, method.loss, method.weight_decay, rescale=False)
             novelty = find_novelty(pool, folds, none, picked, audited, pool.copies(classes))
+        probe = fit_probe(pool, folds, method.loss, method.weight_decay)
         known = (~novelty.unknown).nonzero().squeeze(1).to(pool.device)
         probe = replace(probe, known=known, audited=audited)
         probe = probe if names is None else with_names(probe, names)

@@ -16,7 +16,7 @@ from pyg_augprop.methods.folds import Folds
 from pyg_augprop.methods.head import affine_scores
 from pyg_augprop.methods.linear import LOSSES
 from pyg_augprop.methods.pool import Pool
-from pyg_augprop.methods.probe import Fit, FittedProbe, fit_probe
+from pyg_augprop.methods.probe import Fit, FittedProbe, better_scaled, fit_probe
 from pyg_augprop.methods.student import Student
 from pyg_augprop.settings import MethodFields
 
@@ -87,7 +87,8 @@ class BatchedMethod(Method):
     """A method that implements :meth:`cross_fit`, from which its :meth:`fit` follows."""
 
     def fit(self, pool: Pool, y: Tensor) -> Answer:
-        probe = fit_probe(pool, Folds(y, seed=0), self.loss, self.weight_decay)
+        problem = Folds(y, seed=0), self.loss, self.weight_decay
+        probe = fit_probe(better_scaled(pool, *problem), *problem)
         fit = self.cross_fit(probe)
         return fit.prob, fit.head.linear if probe.pool is pool and not fit.head.hidden else None
 
@@ -113,7 +114,7 @@ def combine(probe: FittedProbe, answers: Sequence[Answer]) -> Fit:
     else:
         target = torch.where(open_rows, by_probe, F.one_hot(prob.argmax(dim=2), shape[1]))
         student = Student(pool.views, probe.known, pool.metric(False), folds.seed)
-        affine = student.teach(folds.clamp_(target))
+        affine = student.metric.to_features(student.teach(folds.clamp_(target)))
     ledger.record(probe.supervised_loss(affine))
 
     logits = torch.where(open_rows, by_probe, prob).add_(_LEAST_PROBABILITY).log_()

@@ -9,6 +9,7 @@ from torch import Tensor
 from pyg_augprop import progress
 from pyg_augprop.functional import UndirectedGraph
 from pyg_augprop.functional.energy import laplacian_product
+from pyg_augprop.functional.sampling import seeded
 from pyg_augprop.methods import ledger, tuning
 from pyg_augprop.methods.head import length_column
 
@@ -58,7 +59,10 @@ def learn_metric(views: Tensor, graph: UndirectedGraph | None) -> Metric:
     centre = x.mean(dim=0)
     noise, x = (views - x).flatten(0, 1), x - centre
     count, dim = x.shape
-    within = identity = torch.eye(dim, dtype=torch.float64, device=x.device)
+    basis = _basis(x) if dim > min(count, tuning.MOST_AXES) else None
+    if basis is not None:
+        noise, x = noise @ basis, x @ basis
+    within = identity = torch.eye(x.size(1), dtype=torch.float64, device=x.device)
     total = (x.T @ x).double() / count + _TINY_VARIANCE * identity
     if graph is not None:
         product = laplacian_product(x, graph.edge_index, graph.edge_weight)
@@ -68,12 +72,21 @@ def learn_metric(views: Tensor, graph: UndirectedGraph | None) -> Metric:
         # The fewer rows there are for each column, the less the estimate is trusted.
         mean = within.trace().clamp(min=tuning.LEAST_SLOWNESS * total.trace()) / dim
         within = (within + within.T) / 2 + (tuning.METRIC_RIDGE + dim / count) * mean * identity
-    ledger.spend(2 * (len(views) + 2) * count * dim**2)
+    ledger.spend(2 * (len(views) + 2) * count * dim * x.size(1))
 
     whiten = torch.linalg.solve_triangular(torch.linalg.cholesky(within), identity, upper=False)
     slowness, rotation = torch.linalg.eigh(whiten @ total @ whiten.T)
     kept = (slowness > tuning.LEAST_SLOWNESS * slowness[-1]).nonzero().squeeze(1).flip(0)
     slowness = slowness[kept]
-    axes = whiten.T @ rotation[:, kept] * slowness.rsqrt()
+    axes = (whiten.T @ rotation[:, kept] * slowness.rsqrt()).float()
+    axes = axes if basis is None else basis @ axes
     scale = slowness.sqrt() * (1 if graph is None else slowness / (slowness + tuning.WEIGHT_KNEE))
-    return Metric(centre, axes.float(), slowness.float(), (scale / scale.norm()).float())
+    return Metric(centre, axes, slowness.float(), (scale / scale.norm()).float())
+
+
+def _basis(x: Tensor) -> Tensor:
+    """Returns orthonormal columns that span the rows, or about their ``MOST_AXES`` main axes."""
+    if len(x) > tuning.MOST_AXES:  # Halko et al.'s randomised range finder.
+        mixture = torch.randn(tuning.MOST_AXES, len(x), generator=seeded(0), device="cpu")
+        x = mixture.to(x) @ x
+    return torch.linalg.qr(x.T).Q

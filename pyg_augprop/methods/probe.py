@@ -86,15 +86,17 @@ class FittedProbe:
         return Fit(head, prob, (mean * factor).softmax(dim=1), chosen=chosen)
 
 
+def better_scaled(pool: Pool, folds: Folds, loss: str, decay: float | None) -> Pool:
+    """Returns the pool with standardised columns if they differ much, and the labels agree."""
+    if (other := pool.standardized) is None:
+        return pool
+    plain, rival = (fit_probe(each, folds, loss, decay).linear.loss for each in (pool, other))
+    return other if rival <= plain + tuning.STANDARDIZING_BONUS else pool
+
+
 @progress.stage("the probe")
-def fit_probe(
-    pool: Pool, folds: Folds, loss: str, decay: float | None, rescale: bool = True
-) -> FittedProbe:
-    """Fits the labelled rows' views. Cross-validation picks the scaling, and a missing decay."""
+def fit_probe(pool: Pool, folds: Folds, loss: str, decay: float | None) -> FittedProbe:
+    """Fits the labelled rows' views. Cross-validation picks a missing decay."""
     linear = LinearProblem(pool.views_of(folds.rows), folds, loss).fit(decay)
-    if rescale and (other := pool.standardized) is not None:
-        rival = LinearProblem(other.views_of(folds.rows), folds, loss).fit(decay)
-        if rival.loss <= linear.loss + tuning.STANDARDIZING_BONUS:
-            pool, linear = other, rival
     rows = torch.arange(len(pool), device=pool.device)
     return FittedProbe(pool, folds, linear, rows, torch.zeros_like(rows, dtype=torch.bool))

@@ -1,5 +1,20 @@
 """The methods' tuned numbers, each with its reason. ``docs/methods.md`` has the steps."""
 
+from typing import NamedTuple
+
+
+class Lesson(NamedTuple):
+    """How a head trains: Adam's first rate, its passes over the pool, and bounds on its steps."""
+
+    rate: float
+    passes: float
+    least: int
+    most: int
+
+    def steps(self, batches: float) -> int:
+        return min(self.most, max(self.least, round(self.passes * batches)))
+
+
 # Normalising
 
 #: A row keeps about this many columns' worth of its length, which says much in few dimensions.
@@ -40,6 +55,8 @@ MIX_DOUBT = 0.15
 
 #: Enough rows for a covariance of a few hundred columns, and a search of under a second.
 METRIC_SAMPLE = 20_000
+#: Wider data is reduced to so many axes, since the metric's time is cubic in them.
+MOST_AXES = 1024
 #: The neighbours' covariance gains this share of its mean variance, since it is inverted.
 METRIC_RIDGE = 0.1
 #: Axes with less than this share of the largest slowness hold only rounding noise.
@@ -63,8 +80,10 @@ APPROXIMATE_ABOVE = 300_000
 
 #: Close to 1, so that a handful of labels reach the whole graph.
 SPREADING_ALPHA = 0.99
-#: Scores need not be exact: the solve's tolerance, and the floor under their logarithm.
-SPREADING_TOLERANCE = 1e-3
+#: The steps at one label a class. They fall with the root of that count, as labels lie nearer.
+SPREADING_STEPS = 50
+#: The floor under the scores' logarithm, as a share of their mean.
+SPREADING_FLOOR = 1e-3
 #: Spreading and the probe agree on this share of the pool, above chance, even where classes cut
 #: across the graph: at 2⁰ and from 2⁴ labels a class. Clusters give so much more.
 AGREEMENT_ANYWAY, CLEAR_AGREEMENT = ((0, 4), (0.33, 0.5)), 0.14
@@ -82,7 +101,8 @@ LEAST_LEAD = 0.2
 # The class prior
 
 #: These many rows give proportions to under a point, which is far below the model's own error.
-PRIOR_SAMPLE = 5000
+#: Many classes need more, or their sizes in the sample are mostly chance.
+PRIOR_SAMPLE, PRIOR_ROWS_A_CLASS = 5000, 50
 #: EM's steps, and the share of equal classes in each, which keeps every class alive.
 EM_STEPS, EM_SMOOTHING = 30, 0.02
 #: Sinkhorn steps that bring a model's classes close to given proportions.
@@ -120,10 +140,10 @@ BALANCING_STEPS = 8
 SMOOTHING_SHARE, SMOOTHING_STEPS = 0.5, 3
 #: Spread over the classes, so that no smoothed probability has a logarithm of minus infinity.
 SMOOTHING_FLOOR = 1e-4
-#: Targets change with every round, so no round's head is trained to the end.
-STEPS_A_ROUND = 20
-#: Adam's rate in the first round, which starts from zero, and in the others.
-FIRST_RATE, LATER_RATE = 0.06, 0.012
+#: Targets change with every round, so no round's head is trained to the end. The first round
+#: starts from zero, and so has further to go.
+FIRST_ROUND = Lesson(rate=0.06, passes=2, least=16, most=20)
+LATER_ROUND = Lesson(rate=0.015, passes=1, least=12, most=20)
 #: The decay on the mean loss, times the root of labels x rows: few bear only a simple head. Where
 #: classes are not clusters it takes the place of smoothing, and is so many times as large.
 ROUND_DECAY, UNCLUSTERED_DECAY = 0.06, 3
@@ -141,9 +161,8 @@ BATCH_SHARE, LARGEST_BATCH = 0.02, 3072
 #: The saved head's targets are the pool's probabilities to this power. It then spends its weights
 #: on the borders, and is calibrated afterwards.
 HEAD_SHARPENING = 2
-#: For fixed targets: the steps, the rate, and the decay on the summed loss. The whole pool has
-#: targets, so little decay is needed.
-TEACHING_STEPS, TEACHING_RATE, TEACHING_DECAY = 200, 0.02, 0.15
+#: For fixed targets. The whole pool has them, so little decay on the summed loss is needed.
+TEACHING, TEACHING_DECAY = Lesson(rate=0.02, passes=12, least=60, most=200), 0.15
 #: A hidden layer is added if a linear head is expected to lose this much of the pool's accuracy.
 MLP_WORTH = 0.01
 #: The hidden layer's width, and how many of the slowest axes it reads.
@@ -151,8 +170,8 @@ MLP_HIDDEN, MLP_AXES = 512, 256
 #: Its inputs scale as ``slowness ** POWER``: slow axes lead, and the others are still seen.
 MLP_POWER = 0.25
 #: The first matrix starts at unit size and the second at zero, so their rates differ.
-MLP_RATES, MLP_DECAY = (0.1, 0.01), 0.1
-MLP_STEPS, MLP_BATCH = 800, 512
+MLP, MLP_OUTPUT_RATE = Lesson(rate=0.1, passes=20, least=100, most=800), 0.01
+MLP_BATCH, MLP_DECAY = 512, 0.1
 
 # The baselines
 

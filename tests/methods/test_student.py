@@ -3,6 +3,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from pyg_augprop.methods.metric import Metric
 from pyg_augprop.methods.student import Student
+from pyg_augprop.methods.tuning import Lesson
 
 
 class HostReads(TorchDispatchMode):
@@ -25,7 +26,7 @@ def test_the_head_learns_without_waiting_for_the_device(device):
     metric = Metric(torch.zeros(4), torch.eye(4), torch.ones(4), torch.ones(4))
     student, target = Student(views, torch.arange(1500), metric, 0), torch.eye(2)[side].unsqueeze(1)
     with HostReads() as reads:
-        affine = student.learn_linear(torch.zeros(5, 1, 2), target, 10, rate=0.02, decay=1e-4)
+        affine = student.learn_linear(torch.zeros(5, 1, 2), target, Lesson(0.02, 1, 10, 10), 1e-4)
         assert reads.seen == []
         assert (views[1] @ affine[:-1, 0] + affine[-1]).argmax(dim=1).equal(side)
     assert reads.seen  # The comparison above is such an operation.

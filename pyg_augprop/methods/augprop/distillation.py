@@ -24,7 +24,8 @@ def teach_head(
         kind: ``"linear"``, ``"mlp"`` or ``"auto"``.
     """
     target, prob = normalize_rows(prob**tuning.HEAD_SHARPENING), prob[rows, 0]
-    linear, views = student.teach(target, start)[:, 0], student.views[:, rows]
+    on_axes, views = student.teach(target, start)[:, 0], student.views[:, rows]
+    linear = student.metric.to_features(on_axes)
 
     def expected_accuracy(logits: Tensor) -> float:
         return float(prob.gather(1, logits.argmax(dim=1, keepdim=True)).mean())
@@ -32,7 +33,7 @@ def teach_head(
     lost = expected_accuracy(prob) - expected_accuracy(affine_scores(views.mean(dim=0), linear))
     logits, hidden = affine_scores(views[0], linear), []
     if kind == "mlp" or (kind == "auto" and lost > tuning.MLP_WORTH):
-        hidden = student.learn_mlp(linear, target[:, 0])
+        hidden = student.learn_mlp(on_axes, target[:, 0])
         logits = logits + affine_scores(views[0], hidden[0]).relu() @ hidden[1]
     factor = factor_for(logits.unsqueeze(1), expected_accuracy(logits))
     return [linear * factor, *hidden[:1], *(second * factor for second in hidden[1:])]

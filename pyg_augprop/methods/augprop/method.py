@@ -83,7 +83,8 @@ class AugProp(AugPropFields, BatchedMethod):
         teacher = Teacher(affine_scores(pool.x, linear))
         learned = self._uses("metric") and _suits_metric(pool, teacher.logits[:, 0])
         diffusion = Diffusion(pool.joint_graph(len(folds.counts)) if learned else pool.graph, folds)
-        rows = probe.known[sample(len(probe.known), tuning.PRIOR_SAMPLE, seeded(0), pool.device)]
+        count = max(tuning.PRIOR_SAMPLE, tuning.PRIOR_ROWS_A_CLASS * len(folds.counts))
+        rows = probe.known[sample(len(probe.known), count, seeded(0), pool.device)]
         probe_mass = mass = ClassMass(teacher.logits[rows])
         if self._uses("spreading"):
             teacher = with_spreading(teacher.logits, diffusion)

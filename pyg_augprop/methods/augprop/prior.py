@@ -20,11 +20,13 @@ class ClassMass:
     """
 
     def __init__(self, logits: Tensor) -> None:
-        self.prob = class_softmax(logits).transpose(0, 1).contiguous().add_(_TINY)
+        self.prob = class_softmax(logits).add_(_TINY).transpose(0, 1)
 
     def __call__(self, factor: Tensor) -> Tensor:
-        row_sums = self.prob @ factor.unsqueeze(2)
-        return factor * (row_sums.reciprocal().mT @ self.prob).squeeze(1) / self.prob.size(1)
+        """Factors may also be ``[K, members, C]``, which is hardly more work."""
+        each = factor.view(-1, *factor.shape[-2:]).transpose(0, 1)
+        mass = (each @ self.prob.mT).reciprocal_() @ self.prob
+        return factor * mass.transpose(0, 1).reshape_as(factor) / self.prob.size(1)
 
     def likeliest(self) -> Tensor:
         """Returns the proportions by the EM of Saerens et al., "Adjusting the Outputs of a
@@ -36,7 +38,7 @@ class ClassMass:
 
     def offsets_to(self, prior: Tensor, steps: int = tuning.MATCHING_STEPS) -> Tensor:
         """Returns what to add to the logits to move the classes to these proportions (Sinkhorn)."""
-        factor = torch.ones_like(self.prob[:, 0])
+        factor = prior.new_ones(torch.broadcast_shapes(prior.shape, self.prob[:, 0].shape))
         for _ in range(steps):
             factor = normalize_rows(factor * prior / self(factor))
         return factor.log()
@@ -65,15 +67,15 @@ def estimate_prior(
         return (prior[0] * (prior[0] / guess).log()).sum().clamp(min=_TINY)
 
     def between(share: Tensor) -> Tensor:
-        return torch.lerp(guess.log(), estimate.log(), share).softmax(dim=1)
+        return torch.lerp(guess.log(), estimate.log(), share).softmax(dim=-1)
 
-    def evidence(prior: Tensor) -> Tensor:
+    def evidence(priors: Tensor) -> Tensor:
         # p(class | row) / p(class) is the row's likelihood in its class. Unlike p(class | row),
         # it does not depend on how many labels the user chose to give each class.
-        offsets, member = mass.offsets_to(prior), folds.member[folds.held]
-        posterior = (held_out + offsets[member]).log_softmax(dim=1)
-        ratio = posterior - mass(offsets.exp())[member].log() * ~audited[folds.held, None]
-        return ratio.gather(1, folds.held_labels.unsqueeze(1)).sum()
+        offsets, member = mass.offsets_to(priors), folds.member[folds.held]
+        posterior = (held_out + offsets[:, member]).log_softmax(dim=2)
+        ratio = posterior - mass(offsets.exp())[:, member].log() * ~audited[folds.held, None]
+        return (ratio * folds.one_hot[folds.held]).sum(dim=(1, 2))
 
     # Holding classes to a guess only pays if they are clusters. Others keep the model's own mass.
     # So do two classes: every row that a wrong guess moves across their one border is an error.
@@ -83,7 +85,7 @@ def estimate_prior(
     if not len(folds.held):
         return between(expected.maximum(1 - (tuning.CHANCE_SKEW / distance(estimate)) ** 2))
     shares = torch.linspace(0, tuning.MOST_SKEW, tuning.SKEW_STEPS, device=estimate.device)
-    belief = torch.stack([evidence(between(share)) for share in shares])
+    belief = evidence(between(shares.view(-1, 1, 1)))
     doubt = tuning.SKEW_DOUBT + tuning.SKEW_DOUBT_A_LABEL * len(folds.held)
     return between((belief - doubt * (shares - expected).abs()).softmax(dim=0) @ shares)
 

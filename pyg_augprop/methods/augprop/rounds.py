@@ -11,7 +11,6 @@ from pyg_augprop.methods.augprop.diffusion import Diffusion
 from pyg_augprop.methods.augprop.prior import ClassMass
 from pyg_augprop.methods.augprop.teacher import Teacher
 from pyg_augprop.methods.calibration import factor_for
-from pyg_augprop.methods.head import affine_scores
 from pyg_augprop.methods.probe import FittedProbe
 from pyg_augprop.methods.student import Student
 from pyg_augprop.nn import PseudoLabel
@@ -55,20 +54,19 @@ class Rounds:
 
         for left in reversed(range(self.count)):
             progress.reached(1 - (left + 1) / self.count)
-            target = logits * factor_for(logits[rows], sharp)
+            target = logits * factor_for(logits, sharp, rows)
             target += ClassMass(target[rows]).offsets_to(prior, tuning.BALANCING_STEPS)
             target = folds.clamp_(class_softmax(target))
             if self.threshold is not None:
                 _favour_confident_(target, self.threshold)
-            rate = tuning.FIRST_RATE if logits is teacher.logits else tuning.LATER_RATE
-            affine = student.learn_linear(affine, target, tuning.STEPS_A_ROUND, rate, decay)
-            weights = metric.to_features(affine)
-            logits = diffusion.smooth(affine_scores(x, weights), share)
-            logits.mul_(factor_for(logits[rows], usual))
+            lesson = tuning.FIRST_ROUND if logits is teacher.logits else tuning.LATER_ROUND
+            affine = student.learn_linear(affine, target, lesson, decay)
+            del target, logits  # They are large.
+            logits = diffusion.smooth(student.scores(affine), share)
+            logits.mul_(factor_for(logits, usual, rows))
             if left:
                 logits.lerp_(teacher.logits, anchor)
-            ledger.spend(2 * logits.numel() * x.size(1))
-            ledger.record(probe.supervised_loss(weights))
+            ledger.record(probe.supervised_loss(metric.to_features(affine[:, :1])))
 
         ours, first = (folds.held_out_of_pool(scores) for scores in (logits, teacher.logits))
         mix = folds.judge(prior[0]).mix(ours, first, expected=anchor)
