@@ -20,6 +20,7 @@ from pyg_augprop.methods.augprop.prior import ClassMass, estimate_prior
 from pyg_augprop.methods.augprop.teacher import with_spreading
 from pyg_augprop.methods.calibration import Judge, factor_for
 from pyg_augprop.methods.folds import Folds
+from pyg_augprop.methods import metric as metric_module
 from pyg_augprop.methods.metric import learn_metric
 from tests.clusters import blobs
 
@@ -42,6 +43,17 @@ def test_the_metric_solves_its_eigenproblem():
     metric = learn_metric(views, graph_of(views))
     np.testing.assert_allclose(metric.slowness, slowness[::-1], rtol=1e-3)
     np.testing.assert_allclose(metric.axes.abs(), abs(axes / slowness**0.5)[:, ::-1], atol=2e-3)
+
+
+@pytest.mark.parametrize("rows", [20, 100])
+def test_the_metric_of_wide_rows_is_the_full_one_if_their_rank_is_low(rows, monkeypatch):
+    views = (torch.randn(rows, 6) * torch.arange(1, 7) @ torch.randn(6, 40)).unsqueeze(0)
+    monkeypatch.setattr(tuning, "MOST_AXES", 30)
+    reduced = learn_metric(views, graph_of(views))
+    monkeypatch.setattr(metric_module, "_basis", lambda x: None)
+    full = learn_metric(views, graph_of(views))
+    np.testing.assert_allclose(reduced.slowness[:6], full.slowness[:6], rtol=1e-2)
+    np.testing.assert_allclose(reduced.axes[:, :6].abs(), full.axes[:, :6].abs(), atol=2e-3)
 
 
 def test_the_metric_prefers_a_quiet_column_on_which_views_agree():
