@@ -13,12 +13,14 @@ from pyg_augprop.functional.checks import check_finite, full_precision, working_
 from pyg_augprop.functional.search import tree
 from pyg_augprop.functional.search.approximate import approximate_search
 from pyg_augprop.functional.search.cluster import cluster_search, suits_torch_cluster
-from pyg_augprop.functional.search.exact import direct_search, exact_search
+from pyg_augprop.functional.search.exact import direct_search, exact_search, padded_search
+from pyg_augprop.functional.search.rounding import precisions
 from pyg_augprop.functional.transformable import transformable
 
 BACKENDS = ("auto", "exact", "torch_cluster", "faiss")
 _SMALL_TREE = 128  # A tree does not pay for graphs with fewer points.
 _SMALL_GRAPH_WORK = 2**22  # Graphs below this many subtractions are searched side by side.
+_LARGEST_PADDED = 4096  # A larger graph keeps a GPU busy by itself.
 
 
 @torch.compiler.disable
@@ -108,6 +110,10 @@ def _suits_tree(x: Tensor) -> bool:
     return x.is_cpu and x.size(-1) <= tree.MAX_DIM
 
 
+def _suits_padding(x: Tensor) -> bool:
+    return not x.is_cpu and x.dtype == torch.float32 and x.dtype in precisions(x.device)
+
+
 def _search_queries(x: Tensor, query: Tensor, k: int, ranked: bool) -> Tensor:
     k = min(k, len(x))
     if k == 0 or len(query) == 0:
@@ -158,17 +164,31 @@ def _search_batch(
     found = order_x.new_full((len(query), min(k, int(sizes.max()))), -1)
     same = query is x and batch_y is batch_x
 
-    in_tree = (sizes >= max(k, _SMALL_TREE)) & (backend == "exact" and _suits_tree(x))
-    if in_tree.any():
-        asked = order_y[in_tree.repeat_interleave(asking)]
-        rows = asked if same else order_x[torch.isin(graph_x, graphs[in_tree])]
-        spacing = tree.spacing(x, query)
-        points = tree.set_apart(x[rows], sizes[in_tree], spacing)
-        queries = points if same else tree.set_apart(query[asked], asking[in_tree], spacing)
+    def rows_of(chosen: Tensor) -> tuple[Tensor, Tensor]:
+        asked = order_y[chosen.repeat_interleave(asking)]
+        return asked if same else order_x[torch.isin(graph_x, graphs[chosen])], asked
+
+    done = (sizes >= max(k, _SMALL_TREE)) & (backend == "exact" and _suits_tree(x))
+    if done.any():
+        (rows, asked), spacing = rows_of(done), tree.spacing(x, query)
+        points = tree.set_apart(x[rows], sizes[done], spacing)
+        queries = points if same else tree.set_apart(query[asked], asking[done], spacing)
         found[asked] = rows[tree.tree_search(points, queries, k)]
 
-    shapes = sizes * (len(query) + 1) + asking
-    for shape in shapes[(sizes > 0) & ~in_tree].unique().tolist():
+    # A GPU is idle on one graph at a time. Graphs within a factor of two share a padded size.
+    if backend == "exact" and _suits_padding(x):
+        longer = sizes.maximum(asking)
+        scales = longer.float().log2().ceil() * (sizes > k) * (longer <= _LARGEST_PADDED) * ~done
+        for scale in scales[scales > 0].unique():
+            rows, asked = rows_of(alike := scales == scale)
+            points = x[rows]
+            queries = points if same else query[asked]
+            local, proven = padded_search(points, queries, k, sizes[alike], asking[alike], ranked)
+            found[asked] = rows[local]
+            done[alike] = ~torch.isin(graphs[alike], batch_y[asked[~proven]])
+
+    shapes = (sizes * (len(query) + 1) + asking) * ((sizes > 0) & ~done)
+    for shape in shapes[shapes > 0].unique().tolist():
         size, count = divmod(shape, len(query) + 1)
         rows = order_x[starts_x[shapes == shape, None] + torch.arange(size, device=x.device)]
         asked = order_y[starts_y[shapes == shape, None] + torch.arange(count, device=x.device)]

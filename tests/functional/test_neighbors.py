@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from pyg_augprop import knn_graph, nearest_neighbors
+from pyg_augprop.functional import neighbors
 from pyg_augprop.functional.search import cluster, exact, shortlist
 
 
@@ -151,6 +152,23 @@ def test_a_batch_of_large_and_small_graphs(points):
     batch = torch.repeat_interleave(torch.tensor([300, 1, 4, 200, 50]))[torch.randperm(555)]
     x = points(torch.randn(555, 3))
     assert_exact(x, 6, knn_graph(x, 6, batch), batch)
+
+
+@pytest.mark.parametrize("name", HARD_DATA)
+def test_graphs_padded_to_one_size(device, monkeypatch, name):
+    monkeypatch.setattr(neighbors, "_suits_padding", lambda x: x.dtype == torch.float32)
+    batch = torch.repeat_interleave(torch.tensor([300, 1, 7, 8, 9, 260, 50]))[torch.randperm(635)]
+    x = HARD_DATA[name](torch.randn(635, 24))
+    assert_exact(x, 7, knn_graph(x, 7, batch, backend="exact"), batch)
+
+
+def test_padded_graphs_with_separate_queries(device, monkeypatch):
+    monkeypatch.setattr(neighbors, "_suits_padding", lambda x: True)
+    x, query = torch.randn(400, 12), torch.randn(90, 12)
+    batch_x, batch_y = torch.randint(5, (400,)), torch.randint(1, 5, (90,))
+    distance = true_distances(query, x).masked_fill(batch_y[:, None] != batch_x, torch.inf)
+    found = neighbors.query_table(x, query, 4, batch_x, batch_y)
+    assert torch.equal(found, distance.topk(4, largest=False).indices)
 
 
 @pytest.mark.parametrize(("size", "k"), [(700, 1), (700, 90), (700, 300), (257, 256)])

@@ -31,6 +31,32 @@ def dense_candidates(
     return Candidates(computed, index, ErrorBound(points, queries, lost=MAX_POINTS))
 
 
+def padded_candidates(
+    points: RoundedPoints, queries: RoundedPoints, k: int, sizes: Tensor, asking: Tensor
+) -> Candidates:
+    """Lists each query's nearest in its own graph. Graphs lie in order, and have these sizes."""
+    rows, is_point = _padded(sizes, least=k + _SPARE)
+    asked, is_query = _padded(asking, least=1)
+    left = queries.as_queries(slice(None))
+    step = max(1, (2**19 if left.is_cpu else 2**27) // (rows.size(1) * asked.size(1)))
+    lists = []
+    for start in range(0, len(sizes), step):
+        part = slice(start, start + step)
+        squared = left[asked[part]] @ points.rows[rows[part]].mT
+        squared.masked_fill_(~is_point[part].unsqueeze(1), FAR)
+        computed, slot = squared.topk(k + _SPARE, largest=False)
+        lists.append((computed.relu_(), slot + rows[part, None, :1]))
+    computed, index = (torch.cat(parts)[is_query] for parts in zip(*lists, strict=True))
+    return Candidates(computed, index, ErrorBound(points, queries))
+
+
+def _padded(sizes: Tensor, least: int) -> tuple[Tensor, Tensor]:
+    """Returns the rows of each graph in a table, and which of its cells are real."""
+    slots = torch.arange(max(least, int(sizes.max())), device=sizes.device)
+    real = slots < sizes.unsqueeze(1)
+    return (sizes.cumsum(0) - sizes).unsqueeze(1) + slots * real, real
+
+
 def _product(left: Tensor, right: Tensor) -> Tensor:
     if left.is_cpu and torch.backends.mkldnn.is_available():
         # Twice as fast as `mm` on AMD, where MKL leaves the widest instructions unused.

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pyg_augprop.functional.pairs import pair_distances
 from pyg_augprop.functional.sampling import sample, seeded
-from pyg_augprop.functional.search.dense import MAX_POINTS, dense_candidates
+from pyg_augprop.functional.search.dense import MAX_POINTS, dense_candidates, padded_candidates
 from pyg_augprop.functional.search.rounding import Candidates, RoundedPoints, precisions
 from pyg_augprop.functional.search.shortlist import tile_size, tiled_candidates
 from pyg_augprop.functional.sorting import sort_rows
@@ -39,6 +39,17 @@ def exact_search(
     if query is x:
         return order[_search_by_precision(shuffled, shuffled, k, own, ranked)][position]
     return order[_search_by_precision(shuffled, query, k, position[own], ranked)]
+
+
+def padded_search(
+    x: Tensor, query: Tensor, k: int, sizes: Tensor, asking: Tensor, ranked: bool
+) -> tuple[Tensor, Tensor]:
+    """Searches float32 graphs of over ``k`` points at once. Also marks the proven queries."""
+    centres = x[sizes.cumsum(0) - sizes]  # Any of a graph's points keeps its norms small.
+    points = queries = RoundedPoints(x, centres.repeat_interleave(sizes, 0), x.dtype)
+    if query is not x:
+        queries = RoundedPoints(query, centres.repeat_interleave(asking, 0), x.dtype)
+    return _settle(padded_candidates(points, queries, k, sizes, asking), k, x, query, ranked)[:2]
 
 
 def direct_search(x: Tensor, query: Tensor, k: int, own: Tensor | None) -> Tensor:
