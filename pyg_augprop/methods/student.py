@@ -58,7 +58,7 @@ class Student:
         optimizer = torch.optim.Adam([affine], rate, tuning.STUDENT_BETAS, fused=True)
         weight = target.sum(dim=-1, keepdim=True)
         for x, rows in self._batches(optimizer, steps, size):
-            error = class_softmax(_product(x, affine)).mul_(weight[rows])
+            error = class_softmax(_product(x, affine)).mul_(weight.index_select(0, rows))
             error -= target.index_select(0, rows)
             affine.grad = _product(x.T, error).div_(len(x)).addcmul_(stiffness, affine)
         return affine.detach()

@@ -1,5 +1,7 @@
 """Known answers for the parts of the default method."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.linalg
@@ -9,18 +11,17 @@ from torch_geometric.utils import to_dense_adj
 from pyg_augprop import (
     AugmentationGraph,
     HarmonicPropagation,
-    SpreadingPropagation,
     UndirectedGraph,
     fit,
 )
 from pyg_augprop.functional.walk import walk
-from pyg_augprop.methods import GraphSettings, Pool, tuning
+from pyg_augprop.methods import GraphSettings, Pool, baselines, tuning
+from pyg_augprop.methods import metric as metric_module
 from pyg_augprop.methods.augprop import diffusion
 from pyg_augprop.methods.augprop.prior import ClassMass, estimate_prior
 from pyg_augprop.methods.augprop.teacher import with_spreading
 from pyg_augprop.methods.calibration import Judge, factor_for
 from pyg_augprop.methods.folds import Folds
-from pyg_augprop.methods import metric as metric_module
 from pyg_augprop.methods.metric import learn_metric
 from tests.clusters import blobs
 
@@ -160,11 +161,11 @@ def test_steps_leave_their_inputs_alone():
 
 
 def test_a_solve_that_stops_short_is_noted(monkeypatch):
-    def hasty(**settings):
-        return SpreadingPropagation(**settings | {"tol": 1e-9, "max_iter": 1})
-
-    monkeypatch.setattr(diffusion, "SpreadingPropagation", hasty)
-    assert "ended as not-converged" in " ".join(fit(*blobs([30] * 3, 3)[:2]).notes)
+    monkeypatch.setattr(
+        baselines, "HarmonicPropagation", partial(HarmonicPropagation, tol=1e-9, max_iter=1)
+    )
+    notes = fit(*blobs([30] * 3, 3)[:2], method="harmonic").notes
+    assert "ended as not-converged" in " ".join(notes)
 
 
 def test_what_needs_no_label_is_built_once(monkeypatch):
