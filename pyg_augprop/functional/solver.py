@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from pyg_augprop.functional.adjacency import with_values
-from pyg_augprop.functional.cg import conjugate_gradients
+from pyg_augprop.functional.cg import block_conjugate_gradients, conjugate_gradients
 from pyg_augprop.functional.checks import full_precision
 from pyg_augprop.functional.energy import laplacian_product
 from pyg_augprop.functional.factorization import bandwidth, factorize
@@ -20,6 +20,9 @@ from pyg_augprop.functional.transformable import transformable
 
 _FIRST_PASS_STEPS = 300
 _PASSES = 5
+_FEW_ROWS = 1024
+#: Shared steps save about a fifth of the time, until their dense products outweigh the sparse ones.
+_BLOCK_NODES, _BLOCK_WIDTH = 1000, 32
 _LAST_RESORT_BANDWIDTH = 3000
 
 
@@ -132,6 +135,16 @@ class LaplacianSystem:
     def _is_dense(self) -> bool:
         return len(self.graph.row) > 9 * self.graph.num_nodes
 
+    def _suits_block(self, b: Tensor) -> bool:
+        """Says whether columns should share their steps, which blurs each one's exact zeros.
+
+        A shift makes values fade far below the tolerance, and a component may lack a class.
+        """
+        if self.shift is not None or self._entries is not None or not b.is_cpu:
+            return False
+        fits = len(b) >= _BLOCK_NODES and b.size(1) <= _BLOCK_WIDTH
+        return fits and not self.graph.component.any()
+
     def solve_free(self, rhs: Tensor) -> tuple[Tensor, SolveStats]:
         """Solves for the free nodes with the others at zero, in float64 and without a gradient."""
         stats = SolveStats()
@@ -183,18 +196,23 @@ class LaplacianSystem:
             matrix = with_values(matrix, matrix.values().float())
             b, known, inverse_root = b.float(), known.float(), inverse_root.float()
 
-        def is_done(x: Tensor, residual: Tensor) -> bool:
-            largest = float((residual * inverse_root).abs_().max())
-            if largest > self.tol / 2:
-                return False
-            return largest < self.tol * 1e-3 or bool(
-                ((known - x[:, -known.size(1) :]) * inverse_root).abs_().max() <= 5 * self.tol
-            )
+        def is_done(solution: Callable[[], Tensor], residual: Tensor) -> bool:
+            # Most checks fail, which a few rows show.
+            for rows in (slice(_FEW_ROWS), slice(None)):
+                largest = float((residual[rows] * inverse_root[rows]).abs_().max())
+                if largest > self.tol / 2:
+                    return False
+            if largest < self.tol * 1e-3:
+                return True
+            error = (known - solution()[:, -known.size(1) :]) * inverse_root
+            return bool(error.abs_().max() <= 5 * self.tol)
 
         def multiply(x: Tensor) -> Tensor:
             return self._restrict_(self.multiply(matrix, x))
 
-        x, steps = conjugate_gradients(multiply, b, is_done, max_iter)
+        shared = single and self._suits_block(b)
+        iterate = block_conjugate_gradients if shared else conjugate_gradients
+        x, steps = iterate(multiply, b, is_done, max_iter)
         return x.nan_to_num_(0, 0, 0), steps
 
 
