@@ -20,7 +20,7 @@ def conjugate_gradients(
     is_done: Callable[[Callable[[], Tensor], Tensor], bool],
     max_iter: int,
 ) -> tuple[Tensor, int]:
-    """Solves ``x - multiply(x) = b`` until ``is_done(get_x, residual)``. Returns ``x`` and steps."""
+    """Solves ``x - multiply(x) = b`` until ``is_done(get_x, residual)``. Returns ``x``, steps."""
     width = b.size(1)
     if b.is_cpu and b.dtype == torch.float32 and width > 8:
         b = F.pad(b, (0, -width % _REGISTER))  # Whole vector registers are faster, zeros and all.
