@@ -52,6 +52,7 @@ class FittedProbe:
     Attributes:
         known: The rows to learn from: all but those that fit no known class.
         audited: Marks the rows that were asked about at random.
+        shares: The pool's proportions as far as class names give them, and 0 for other classes.
     """
 
     pool: Pool
@@ -59,6 +60,7 @@ class FittedProbe:
     linear: LinearFit
     known: Tensor
     audited: Tensor
+    shares: Tensor | None = None
 
     def as_fit(self) -> Fit:
         return self.fit_of(self.linear.affine, weight_decay=self.linear.decay)

@@ -14,7 +14,7 @@ from pyg_augprop.functional.sampling import sample, seeded
 from pyg_augprop.methods import ledger, tuning
 from pyg_augprop.methods.augprop.diffusion import Diffusion
 from pyg_augprop.methods.augprop.distillation import teach_head
-from pyg_augprop.methods.augprop.prior import ClassMass, estimate_prior
+from pyg_augprop.methods.augprop.prior import ClassMass, estimate_prior, with_shares
 from pyg_augprop.methods.augprop.rounds import Rounds
 from pyg_augprop.methods.augprop.teacher import Teacher, with_spreading
 from pyg_augprop.methods.calibration import factor_for
@@ -124,7 +124,8 @@ class AugProp(AugPropFields, BatchedMethod):
         folds = probe.folds
         if self.class_prior is None and self._uses("prior"):
             held_out, audited = folds.held_out_of_pool(teacher.logits), probe.audited[folds.rows]
-            return estimate_prior(mass, held_out, folds, audited, teacher.clustered)
+            prior = estimate_prior(mass, held_out, folds, audited, teacher.clustered)
+            return prior if probe.shares is None else with_shares(prior, probe.shares)
         given = self.class_prior
         prior = folds.counts if given is None else teacher.logits.new_tensor(given)
         return (prior / prior.sum()).expand(folds.members, -1)

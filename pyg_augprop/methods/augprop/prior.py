@@ -90,6 +90,12 @@ def estimate_prior(
     return between((belief - doubt * (shares - expected).abs()).softmax(dim=0) @ shares)
 
 
+def with_shares(prior: Tensor, shares: Tensor) -> Tensor:
+    """Gives the classes with a positive share that much. The others divide the rest."""
+    others = normalize_rows(prior * (shares == 0))
+    return normalize_rows(shares + others * (1 - shares.sum()).clamp(min=_TINY))
+
+
 def _guess(estimate: Tensor, counts: Tensor, error: Tensor) -> Tensor:
     """Returns the power of the labels' proportions that fits the estimate best.
 
