@@ -56,6 +56,25 @@ def test_names_alone_predict_and_claim_nothing(pool):
     assert "Names cannot show the accuracy" in result.summary()
 
 
+def test_names_alone_find_a_class_that_holds_most_rows():
+    truth = torch.tensor([0] * 340 + [1, 2, 3] * 20)
+    result = fitted(Pool([4 * torch.eye(16)[truth] + torch.randn(400, 16)]), [])
+    right = result.predictions.label == np.array(NAMES)[truth]
+    assert right[:340].mean() > 0.9 and right[340:].mean() > 0.7
+
+
+def test_a_declared_class_that_the_pool_lacks_gets_no_rows(pool, caplog):
+    class Synonyms(Dictionary):
+        def embed_names(self, names):
+            wasp = F.normalize(torch.eye(16)[[1]] + 0.3 * torch.eye(16)[[9]])  # Much like a bee.
+            return torch.cat([super().embed_names(NAMES), wasp])
+
+    assert (fitted(pool, [], [*NAMES, "wasp"], Synonyms).predictions.label == "wasp").sum() > 5
+    result = fitted(pool, range(40), [*NAMES, "wasp"], Synonyms)
+    assert result.model.classes == NAMES and accuracy(result) > 0.9
+    assert "until they have a label (1): wasp" in caplog.text
+
+
 def test_names_that_agree_help_at_one_label_a_class():
     pool = Pool([2 * torch.eye(16)[:4].repeat(60, 1) + torch.randn(240, 16)])
     draws = [range(start, start + 4) for start in range(0, 20, 4)]

@@ -13,10 +13,11 @@ from pyg_augprop.methods.copies import join, label_twins
 from pyg_augprop.methods.folds import Folds
 from pyg_augprop.methods.limits import check_job
 from pyg_augprop.methods.method import Method
-from pyg_augprop.methods.names import SMALLEST_POOL, Names, with_names
+from pyg_augprop.methods.names import Names, with_names
 from pyg_augprop.methods.novelty.find import Novelty, find_novelty
 from pyg_augprop.methods.pool import Pool
 from pyg_augprop.methods.probe import Fit, better_scaled, fit_probe
+from pyg_augprop.methods.regions import SMALLEST_POOL
 
 
 class Given(NamedTuple):
