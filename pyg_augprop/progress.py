@@ -69,5 +69,5 @@ def stage(name: str) -> Iterator[None]:
 
 def reached(share: float) -> None:
     """Says how much of the current stage is done."""
-    if stages := _stages.get():
+    if (stages := _stages.get()) and stages[-1].name:
         stages[-1].share = share

@@ -6,6 +6,7 @@ import torch
 
 from pyg_augprop.machine import CPU, require_memory
 from pyg_augprop.methods.folds import most_members
+from pyg_augprop.methods.tuning import MOST_AXES
 
 MAX_DIM = 8192
 MAX_CLASSES = 10_000
@@ -15,7 +16,7 @@ _FOR_A_SCORE = 32  # Eight float32 copies of the members' scores.
 _FOR_AN_EDGE = 200
 _FOR_A_ROW = 2500
 _FOR_A_COVARIANCE = 80
-_FOR_A_SOLVE = 600 * 2**20  # The solver's float64 blocks, which stop growing at this size.
+_FOR_A_SOLVE = 600 * 2**20  # A solver's or a search's blocks, which stop growing at this size.
 
 
 def check_job(
@@ -42,7 +43,7 @@ def check_job(
         raise ValueError(f"There are {classes:,} classes, and the limit is {MAX_CLASSES:,}")
     scores = _FOR_A_SCORE * rows * classes * most_members(rows, classes)
     per_row = 4 * dim * (views + (views > 1)) + _FOR_AN_EDGE * min(k, rows) + _FOR_A_ROW
-    pool = 0 if built else rows * per_row + _FOR_A_COVARIANCE * dim**2
+    pool = 0 if built else rows * per_row + _FOR_A_COVARIANCE * dim * min(dim, MOST_AXES)
     needs = Counter({device: pool + scores + min(_FOR_A_SOLVE, 2 * scores)})
     needs[CPU] += 4 * views * rows * dim * to_embed
     job = f"Fitting {rows:,} x {dim} embeddings with {views - 1} views and {classes:,} classes"
