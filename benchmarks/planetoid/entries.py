@@ -27,10 +27,37 @@ def _grid(**values: list) -> list[dict]:
 
 _DECAYS = _grid(decay=[5e-4, 1.5e-3, 5e-3])
 _ALPHAS = [0.9, 0.8, 0.95, 0.99]
-_GNN = [
-    {"hops": 1, "alpha": 0.2, "decay": 2e-3, "similar": 2.0, "penalty": 1.0, "pseudo": 1.0},
-    {"hops": 2, "alpha": 0.1, "decay": 1e-3, "similar": 0.0, "penalty": 1.0, "pseudo": 0.1},
-]
+# Besides the defaults, the recipes that validated best on Cora and on CiteSeer.
+_DEEP = {
+    "epochs": 600,
+    "decay": 1e-3,
+    "word_hops": 0,
+    "logit_hops": 10,
+    "alpha": 0.1,
+    "consistency": 1.0,
+    "similar": 0.0,
+    "pseudo": 0.1,
+    "refine": False,
+}
+_UNSURE = {
+    "epochs": 500,
+    "warm_up": 0.1,
+    "rate": 0.02,
+    "tf_idf": True,
+    "length": 0.3,
+    "word_dropout": 0.0,
+    "node_dropout": 0.5,
+    "hidden_dropout": 0.2,
+    "word_hops": 2,
+    "logit_hops": 0,
+    "alpha": 1 / 3,
+    "consistency": 0.7,
+    "sharpness": 3.3,
+    "similar": 0.0,
+    "penalty": 0.5,
+    "pseudo": 0.2,
+}
+_GNN = [{}, _DEEP, _UNSURE]
 _trained = partial(Entry, features=True, trained=True)
 _gcn = partial(networks.network, kind="gcn")
 
@@ -44,7 +71,6 @@ ENTRIES = {
     OUR_GNN: _trained(gnn, _GNN),
     "GNN without the penalty": _without("penalty"),
     "GNN without pseudo-labels": _without("pseudo"),
-    "GNN without either": _without("penalty", "pseudo"),
     "GNN without any of our parts": _without("penalty", "pseudo", "similar", "refine"),
     'GCN + "class" penalty': _trained(partial(_gcn, penalty="class"), _DECAYS),
     'GCN + "weight" penalty': _trained(partial(_gcn, penalty="weight"), _DECAYS),

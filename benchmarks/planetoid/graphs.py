@@ -46,14 +46,18 @@ class Citations:
 
     @cached_property
     def words(self) -> Tensor:
-        """The bags of words at unit length, which every network reads."""
+        """The bags of words at unit length."""
         return F.normalize(self.x)
+
+    @cached_property
+    def tf_idf(self) -> Tensor:
+        """The same, with more weight on rare words."""
+        return F.normalize(self.x * (self.size / (1 + (self.x > 0).sum(dim=0))).log())
 
     @cached_property
     def topics(self) -> Tensor:
         """The words' main components, after one step over the citations has pooled them."""
-        tf_idf = F.normalize(self.x * (self.size / (1 + (self.x > 0).sum(dim=0))).log())
-        x = APPNP(1, alpha=0.3)(tf_idf, self.edge_index).numpy()
+        x = APPNP(1, alpha=0.3)(self.tf_idf, self.edge_index).numpy()
         return torch.from_numpy(PCA(32, random_state=0).fit_transform(x))
 
     def _joined(self, hops: int, k: int, weight: float) -> tuple[Tensor, Tensor]:

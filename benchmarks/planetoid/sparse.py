@@ -1,5 +1,8 @@
 """Layers for bags of words and fixed graphs, which are many times faster than dense ones."""
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -34,8 +37,9 @@ class _SparseProduct(torch.autograd.Function):
 class SparseInput(nn.Module):
     """Computes ``dropout(x) @ weight + bias`` for one fixed, sparse ``x``."""
 
-    def __init__(self, x: Tensor, width: int, dropout: float) -> None:
+    def __init__(self, x: Tensor, width: int, dropout: float, row_dropout: float = 0.0) -> None:
         super().__init__()
+        self.row_dropout = row_dropout
         self.by_row, self.by_column, self.values = _entries(x), _entries(x.T), x[x != 0]
         self.column_order, self.dropout = self.by_row[0].argsort(stable=True), dropout
         self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(x.size(1), width)))
@@ -43,18 +47,21 @@ class SparseInput(nn.Module):
 
     def forward(self) -> Tensor:
         values = drop(self.values, self.dropout * self.training)
-        return _SparseProduct.apply(self, values, self.weight) + self.bias
+        rows = _SparseProduct.apply(self, values, self.weight)
+        if self.row_dropout and self.training:
+            rows = rows * drop(rows.new_ones(len(rows), 1), self.row_dropout)
+        return rows + self.bias
 
 
-class _SymmetricProduct(torch.autograd.Function):
+class _SymmetricMap(torch.autograd.Function):
     @staticmethod
-    def forward(ctx, matrix: Tensor, x: Tensor) -> Tensor:
-        ctx.matrix = matrix
-        return csr_product(matrix, x.detach())
+    def forward(ctx, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        ctx.function = function
+        return function(x.detach())
 
     @staticmethod
     def backward(ctx, grad: Tensor):
-        return None, csr_product(ctx.matrix, grad)
+        return None, ctx.function(grad.contiguous())
 
 
 class Hops:
@@ -65,9 +72,12 @@ class Hops:
         self.matrix, self.alpha = to_csr(row, col, weight, size), alpha
 
     def __call__(self, start: Tensor, hops: int) -> Tensor:
+        return _SymmetricMap.apply(partial(self._walk, hops=hops), start) if hops else start
+
+    def _walk(self, start: Tensor, hops: int) -> Tensor:
         x = start
         for _ in range(hops):
-            x = _SymmetricProduct.apply(self.matrix, x).lerp(start, self.alpha)
+            x = csr_product(self.matrix, x).lerp_(start, self.alpha)
         return x
 
 
