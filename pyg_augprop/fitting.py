@@ -165,12 +165,14 @@ def prepare(
         check_job(shape, len(labels.declared or labels.classes), graph.k, inner, to_embed=True)
         cache = Path(cache_dir or default_cache()).expanduser()
         examples = embed(examples, backbone, views, cache, epochs)
-    pool = Pool(examples.embeddings(), graph, inner)
+    is_spectral = examples.kind in ("sparse", "structure")
+    pool = Pool(examples.embeddings(), graph, inner, is_spectral=is_spectral)
     if examples.edges:
         pool = NodePool(
             pool.raw,
             graph,
             inner,
+            is_spectral=is_spectral,
             given_edges=examples.edges,
             words=examples.sparse,
             has_features=not examples.is_featureless,

@@ -58,12 +58,14 @@ class Pool:
         settings: How graphs are built.
         device: Where the parts are kept, and methods run.
         standardize: Gives every column the same spread.
+        is_spectral: The columns are axes in order of importance, so their spreads must stay.
     """
 
     raw: list[Tensor]
     settings: GraphSettings = field(default_factory=GraphSettings)
     device: torch.device = CPU
     standardize: bool = False
+    is_spectral: bool = False
     _parts: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
@@ -111,7 +113,7 @@ class Pool:
         spread = self.raw[0][:: max(1, len(self) // _SPREAD_SAMPLE)].std(dim=0, correction=0)
         spread = spread[spread > 0]
         differ = len(spread) > 1 and spread.max() > tuning.UNLIKE_SPREADS * spread.median()
-        return replace(self, standardize=True) if differ else None
+        return replace(self, standardize=True) if differ and not self.is_spectral else None
 
     @property
     def appearance(self) -> Tensor:

@@ -25,7 +25,8 @@ _CONFIDENCE = 0.6
 #: where neighbours seem unrelated and where they seem alike.
 _SOURCES = {
     "probe": ("features", 0.4, 0.02),
-    "method": ("feature graph", 0.45, 0.1),
+    "method": ("feature graph", 0.3, 0.08),
+    "own": ("features", 0.15, 0.02),
     "near": ("smoothed features", 0.05, 0.2),
     "far": ("smoothed features", 0.05, 0.55),
     "around": ("smoothed features", 0.03, 0.03),

@@ -18,8 +18,8 @@ from pyg_augprop.methods.pool import Pool
 AXES = 96
 #: The chance that a walk goes on, and its steps. Saved models depend on these.
 _NEAR, _FAR = (0.4, 2), (0.85, 8)
-#: A node with its near neighbours, with its far ones, and its neighbours without it.
-RANGES = ("near", "far", "around")
+#: A node alone, with its near neighbours, with its far ones, and its neighbours without it.
+RANGES = ("own", "near", "far", "around")
 
 
 class Smoothing(nn.Module):
@@ -37,7 +37,7 @@ class Smoothing(nn.Module):
         super().__init__()
         self.register_buffer("used", used)
         self.register_buffer("axes", axes)
-        self.normalizers = nn.ModuleList(Normalizer(axes.size(1)) for _ in ("own", *RANGES))
+        self.normalizers = nn.ModuleList(Normalizer(axes.size(1)) for _ in RANGES)
 
     @classmethod
     def for_words(cls, matrix: sparse.csr_array) -> Self:
@@ -70,6 +70,7 @@ class Smoothing(nn.Module):
             x = F.normalize(torch.from_numpy(x))
         # Scaling by the roots of the degrees, as a GCN does, keeps hubs from drowning the rest.
         root = edges.degree.sqrt()
-        x = scaled(0, x.to(root.device)) / root
+        own = scaled(0, x.to(root.device))
+        x = own / root
         pooled = edges.smooth(x, *_NEAR), edges.smooth(x, *_FAR), edges.around(x)
-        return [scaled(place, each.mul_(root)) for place, each in enumerate(pooled, start=1)]
+        return [own, *(scaled(place, x.mul_(root)) for place, x in enumerate(pooled, start=1))]
