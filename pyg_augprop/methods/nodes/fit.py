@@ -21,17 +21,19 @@ from pyg_augprop.methods.probe import Fit
 _SAMPLE = 8000
 #: Every source gets this mean confidence, so that shares mean the same for each.
 _CONFIDENCE = 0.6
-#: For each source: what the user is told that it is, and its share before any label is held out,
-#: where neighbours seem unrelated and where they seem alike.
+#: For each source: what the user is told that it is, and its share before any label is held out:
+#: where neighbours seem unrelated, where they seem alike, and where the features say little.
 _SOURCES = {
-    "probe": ("features", 0.4, 0.02),
-    "method": ("feature graph", 0.3, 0.08),
-    "own": ("features", 0.15, 0.02),
-    "near": ("smoothed features", 0.05, 0.2),
-    "far": ("smoothed features", 0.05, 0.55),
-    "around": ("smoothed features", 0.03, 0.03),
-    "labels": ("edges", 0.02, 0.1),
+    "probe": ("features", 0.55, 0.02, 0.02),
+    "method": ("feature graph", 0.25, 0.04, 0.02),
+    "own": ("features", 0.12, 0.02, 0.02),
+    "near": ("smoothed features", 0.03, 0.15, 0.04),
+    "far": ("smoothed features", 0.02, 0.67, 0.3),
+    "around": ("smoothed features", 0.02, 0.02, 0.05),
+    "labels": ("edges", 0.01, 0.08, 0.55),
 }
+#: The odds of the last case. Such features make any neighbours seem unrelated.
+_WEAK_FEATURES = 0.1
 #: The likeness of neighbours up to which they seem unrelated, and from which they seem alike.
 _LIKENESS = 0.1, 0.4
 
@@ -81,10 +83,11 @@ def _mix(
     """Returns calibrated logits for the pool and the held-out labels, and the sources' shares."""
     factors = [factor_for(each.pool.unsqueeze(1), _CONFIDENCE) for each in sources.values()]
     held_out = torch.stack([s.held_out * f for s, f in zip(sources.values(), factors, strict=True)])
-    expected = held_out.new_tensor([np.interp(alike, _LIKENESS, _SOURCES[n][1:]) for n in sources])
+    unrelated, related, weak = held_out.new_tensor([_SOURCES[name][1:] for name in sources]).T
+    usual = unrelated.lerp(related, float(np.interp(alike, _LIKENESS, (0, 1))))
     judge = folds.judge(None if prior is None else prior.to(held_out.device))
     weight = held_out.new_ones(len(folds.held)) if judge.weight is None else judge.weight
-    shares = weigh(held_out, folds, expected, weight)
+    shares = weigh(held_out, folds, [(usual, 1.0), (weak, _WEAK_FEATURES)], weight)
     held_out = torch.einsum("shc,hs->hc", held_out, shares[folds.member[folds.held]])
     logits = torch.zeros_like(sources["method"].pool)
     for scores, factor, share in zip(sources.values(), factors, shares[0], strict=True):

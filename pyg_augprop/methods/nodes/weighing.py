@@ -1,5 +1,7 @@
 """How far to trust each source of labels."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -8,12 +10,14 @@ from pyg_augprop.data.edges import Edges
 from pyg_augprop.functional.sampling import sample, seeded
 from pyg_augprop.methods.folds import Folds
 
-#: The mixtures that are tried, and how evenly they are drawn: most lean on two or three sources.
-_MIXTURES, _EVENNESS = 300, 0.5
+#: The random mixtures, and how evenly they are drawn: most lean on two or three sources.
+_MIXTURES, _EVENNESS = 80, 0.5
+#: Each guess is tried so far along the way to each of them, and to each source alone.
+_STRIDES = (0.4, 0.8)
 #: The factors on a mixture's logits that are tried with it.
 _FACTORS = (0.25, 0.5, 0.8, 1.2, 1.8, 2.7)
-#: Moving this much of the trust from where it was expected takes one nat of held-out evidence.
-_DOUBT = 0.1
+#: Moving this much of the trust away from a guess takes one nat of held-out evidence.
+_DOUBT = 0.05
 #: More held-out labels would not move the shares.
 _MOST_LABELS = 2000
 _SCORES_AT_ONCE = 2**20
@@ -35,7 +39,9 @@ def likeness(edges: Edges, prob: Tensor) -> float:
     return correlation(own) - (correlation(shuffled) if edges.is_typed else 0)
 
 
-def weigh(held_out: Tensor, folds: Folds, expected: Tensor, weight: Tensor) -> Tensor:
+def weigh(
+    held_out: Tensor, folds: Folds, guesses: list[tuple[Tensor, float]], weight: Tensor
+) -> Tensor:
     """Returns each member's ``[members, S]`` shares of ``S`` sources, as a posterior mean.
 
     A member's shares rest on the labels that it sees, so its own fold still judges it fairly.
@@ -43,14 +49,12 @@ def weigh(held_out: Tensor, folds: Folds, expected: Tensor, weight: Tensor) -> T
     Args:
         held_out: The sources' ``[S, h, C]`` logits, all equally confident.
         folds: The labels.
-        expected: The ``[S]`` shares without any label.
+        guesses: Likely ``[S]`` shares, each with its odds. Without labels, the first holds.
         weight: What each held-out label counts.
     """
     if not len(folds.held):
-        return expected.expand(folds.members, -1)
-    shares = np.random.default_rng(0).dirichlet([_EVENNESS] * len(expected), _MIXTURES)
-    drawn = torch.cat([expected.new_tensor(shares), torch.diag(torch.ones_like(expected))])
-    mixtures = torch.cat([expected.unsqueeze(0), drawn, drawn.lerp(expected, 1 / 2)])
+        return guesses[0][0].expand(folds.members, -1)
+    mixtures, prior = map(torch.cat, zip(*(_around(*guess) for guess in guesses), strict=True))
     kept = sample(len(folds.held), _MOST_LABELS, seeded(0), held_out.device)
     logits, labels = held_out[:, kept].mT.contiguous(), folds.held_labels[kept]
     counts = folds.sees[folds.held[kept]] * weight[kept].unsqueeze(1)
@@ -63,6 +67,14 @@ def weigh(held_out: Tensor, folds: Folds, expected: Tensor, weight: Tensor) -> T
         return (torch.stack(fits) @ counts).logsumexp(dim=0)
 
     parts = mixtures.split(max(1, _SCORES_AT_ONCE // logits[0].numel()))
-    moved = (mixtures - expected).abs().sum(dim=1, keepdim=True) / 2
-    belief = torch.cat([evidence(part) for part in parts]) - moved / _DOUBT
+    belief = torch.cat([evidence(part) for part in parts]) + prior
     return belief.softmax(dim=0).T @ mixtures
+
+
+def _around(guess: Tensor, odds: float) -> tuple[Tensor, Tensor]:
+    """Returns ``[M, S]`` mixtures around a guess, and their ``[M, 1]`` log odds."""
+    drawn = np.random.default_rng(0).dirichlet([_EVENNESS] * len(guess), _MIXTURES)
+    ends = guess.new_tensor(np.concatenate([drawn, np.eye(len(guess))]))
+    mixtures = torch.cat([guess.unsqueeze(0), *(guess.lerp(ends, s) for s in _STRIDES)])
+    moved = (mixtures - guess).abs().sum(dim=1, keepdim=True) / 2
+    return mixtures, (-moved / _DOUBT).log_softmax(dim=0) + math.log(odds)
