@@ -153,7 +153,8 @@ def prepare(
     examples = without_copies_of(labels.names, labels.examples)
     backbone, inner = None, fitting_device(device)
     elsewhere = f" for the backbone, and {inner} for the rest" * (inner != device)
-    log.info(f"{labels.overview()}\nDevice: {device}{elsewhere}")
+    edges = "" if examples.edges is None else f"\nEdges: {len(examples.edges):,}"
+    log.info(f"{labels.overview()}{edges}\nDevice: {device}{elsewhere}")
     if examples.x is None:
         if not examples.readable_rows():
             raise ValueError("Every text is empty")

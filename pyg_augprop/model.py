@@ -129,7 +129,7 @@ class Classifier(nn.Module):
         if backbone is not None and backbone.accepts(examples):
             return backbone.embed_examples(examples, ViewSettings(count=0), cache)
         if examples.is_featureless:
-            raise ValueError("This model takes features, but the graph's x is missing or constant")
+            raise ValueError("This model takes features, but the graph's x holds none")
         if backbone is None or isinstance(backbone, Encoder):  # An encoder's output is input too.
             if examples.x is not None:
                 return examples

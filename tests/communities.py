@@ -19,5 +19,15 @@ def communities(size=450, signal=1.0, alike=0.9, degree=4, labels=5, seed=0):
     return Data(x, edge_index, y=y, train_mask=torch.arange(size) < 3 * labels)
 
 
+def as_words(data):
+    """Gives each node eight of 600 words. A third are from the 30 of its class."""
+    generator, shape = torch.Generator().manual_seed(len(data.y)), (len(data.y), 8)
+    word = torch.randint(600, shape, generator=generator)
+    is_topical = torch.rand(shape, generator=generator) < 1 / 3
+    word = torch.where(is_topical, word % 30 + 30 * data.y.unsqueeze(1), word)
+    data.x = torch.zeros(len(data.y), 600).scatter(1, word, 1)
+    return data
+
+
 def accuracy(predictions, data):
     return float((predictions.label.to_numpy() == data.y.numpy()).mean())

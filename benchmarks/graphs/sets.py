@@ -11,6 +11,7 @@ from torch_geometric.data import Data
 
 from benchmarks.planetoid.sparse import Hops
 from benchmarks.sets import LabelledSet, equal_labels
+from pyg_augprop import Result, fit
 from pyg_augprop.data.planetoid import read_planetoid
 
 
@@ -40,6 +41,14 @@ class LabelledGraph(LabelledSet):
         return self.data.edge_index
 
     @cached_property
+    def start(self) -> Result:
+        return fit(Data(self.data.x, self.edge_index, num_nodes=self.size))
+
+    @cached_property
+    def start_without_edges(self) -> Result:
+        return fit(Data(self.data.x))
+
+    @cached_property
     def words(self) -> Tensor:
         return F.normalize(self.data.x)
 
@@ -60,5 +69,5 @@ class LabelledGraph(LabelledSet):
 
 def find_graphs(root: Path, cache: Path, names: list[str] | None) -> list[LabelledGraph]:
     folders = [raw.parent for raw in sorted(root.glob("planetoid/*/raw"))]
-    paths = [*folders, *sorted(root.glob("graphs/*.npz"))]
+    paths = [*folders, *sorted(root.glob("graphs/*.npz")), *sorted(root.glob("planetoid/*.npz"))]
     return [LabelledGraph(path, cache) for path in paths if not names or path.stem in names]

@@ -52,7 +52,7 @@ def _race(name: str, data: Data) -> Race:
 
 
 def large_graph(nodes: int = 170_000, edges: int = 1_200_000, classes: int = 40) -> Data:
-    """Draws a graph like ogbn-arxiv: its sizes, skewed classes, hubs, and 65% of edges in a class."""
+    """Draws a graph like ogbn-arxiv: its sizes, skewed classes, hubs and share of alike edges."""
     torch.manual_seed(0)
     y = (1 / torch.arange(2, classes + 2)).multinomial(nodes, replacement=True).sort().values
     sizes, source = y.bincount(), torch.randint(nodes, (edges,))

@@ -28,7 +28,9 @@ def as_numpy(values: Any) -> Any:
 def as_features(values: Any, name: str, dim: int | None = None) -> Tensor:
     """Returns finite ``[N, D]`` float32 rows on the CPU, sharing memory where it can."""
     if isinstance(values, Data):
-        raise ValueError(f"{name} must be numbers of shape [N, D]. Pass a graph's data.x.")
+        raise ValueError(
+            f"{name} must be numbers of shape [N, D]. Pass a graph to pyg_augprop.fit."
+        )
     array = np.asarray(as_numpy(values))
     shaped = array.ndim == 2 and array.size > 0 and dim in (None, array.shape[1])
     if array.dtype.kind not in "biuf" or not shaped:

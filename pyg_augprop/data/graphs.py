@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from scipy import sparse
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.data.storage import BaseStorage
@@ -27,7 +28,7 @@ def from_graph(data: Data | HeteroData, node_type: str | None = None) -> Example
     if isinstance(data, HeteroData):
         node_type = _node_type(data, node_type)
         return _nodes(data[node_type].get("x"), _typed_edges(data, node_type))
-    adjacency, weight = data.get("edge_index", data.get("adj_t")), data.get("edge_weight")
+    adjacency, weight = _adjacency(data)
     count = _count(data, "The graph", adjacency)
     if adjacency is None:
         adjacency, weight = torch.empty(2, 0, dtype=torch.long), None
@@ -60,25 +61,39 @@ def read_graph(
 
 def graph_of(arrays: Mapping[str, Any]) -> Data:
     """Returns the graph that a file's arrays hold."""
-    parts = dict(arrays)
-    for key in parts.keys() & {"edge_index", "edge_weight"}:
-        if parts[key].dtype.kind not in "biuf":
-            raise ValueError(f"{key} must be numbers (got {parts[key].dtype})")
-        is_whole = parts[key].dtype.kind in "iu"
-        parts[key] = torch.from_numpy(parts[key].astype(np.int64 if is_whole else np.float64))
-    sized = [parts[key] for key in ("x", "y", "ids") if np.ndim(parts.get(key, 0))]
-    return Data(**parts, **({"num_nodes": len(sized[0])} if sized else {}))
+    sized = [arrays[key] for key in ("x", "y", "ids") if np.ndim(arrays.get(key, 0))]
+    return Data(**arrays, **({"num_nodes": len(sized[0])} if sized else {}))
+
+
+def _adjacency(store: Data | BaseStorage) -> tuple[Any, Tensor | None]:
+    """Returns the edges and their weights. A ``Data`` may hold arrays or lists in their place."""
+
+    def tensor(key: str) -> Any:
+        values = store.get(key)
+        if sparse.issparse(values):
+            raise ValueError(
+                f"{key} is a SciPy matrix. torch_geometric.utils.from_scipy_sparse_matrix turns it "
+                "into edge_index and edge_weight."
+            )
+        if not isinstance(values, np.ndarray | list | tuple):
+            return values
+        if (kind := (values := np.asarray(values)).dtype.kind) not in "biuf":
+            raise ValueError(f"{key} must be numbers (got {values.dtype})")
+        return torch.from_numpy(values.astype(np.int64 if kind in "iu" else np.float64))
+
+    return tensor("edge_index" if "edge_index" in store else "adj_t"), tensor("edge_weight")
 
 
 def _nodes(x: Any, edges: Edges) -> Examples:
     count = edges.num_examples
     examples = None
     if x is not None and 0 not in np.shape(x)[1:]:
-        examples = from_array(sparse_if_wide(x[:, None] if np.ndim(x) == 1 else x), "x")
+        examples = from_array(
+            sparse_if_wide(np.reshape(as_numpy(x), (-1, 1)) if np.ndim(x) == 1 else x), "x"
+        )
         if len(examples.ids) != count:
             raise ValueError(f"x has {len(examples.ids):,} rows, but there are {count:,} nodes")
-    # A constant x only stands in for features, as PyG's Constant transform makes it.
-    if examples is None or (len(edges) and _is_constant(examples)):
+    if examples is None or (len(edges) and _is_stand_in(examples)):
         if not len(edges):
             raise ValueError("The graph has neither features (x) nor edges (edge_index)")
         examples = Examples(row_numbers(count), [None] * count, index=pd.RangeIndex(count))
@@ -87,9 +102,12 @@ def _nodes(x: Any, edges: Edges) -> Examples:
     return examples
 
 
-def _is_constant(examples: Examples) -> bool:
-    x = examples.x
-    return not examples.sparse.nnz if x is None else len(x) > 1 and x[1:].equal(x[:-1])
+def _is_stand_in(examples: Examples) -> bool:
+    """Knows the ``x`` that a GNN gets for want of features: a constant, or the identity."""
+    x = examples.sparse if examples.x is None else examples.x.numpy()
+    if x.shape[0] == x.shape[1] == (x != 0).sum() == np.count_nonzero(x.diagonal()):
+        return True
+    return not (x[1:] != x[:-1]).sum()
 
 
 def _count(store: Data | BaseStorage, name: str, adjacency: Any = None) -> int:
@@ -125,7 +143,7 @@ def _typed_edges(data: HeteroData, node_type: str) -> Edges:
             least = int(ends.max()) + 1 if len(ends) else 0
             if len(ends) and (ends.min() < 0 or (kind == node_type and least > sizes[kind])):
                 node = int(ends.min()) if ends.min() < 0 else least - 1
-                raise ValueError(f"An edge_index names node {node} of {kind!r}, which has no such")
+                raise ValueError(f"An edge_index names node {node} of {kind!r}, but there is none")
             sizes[kind] = max(least, sizes.get(kind, 0))
     *starts, total = accumulate(sizes.values(), initial=0)
     start = dict(zip(sizes, starts, strict=True))
@@ -139,7 +157,7 @@ def _typed_edges(data: HeteroData, node_type: str) -> Edges:
 def _links(store: BaseStorage) -> tuple[Tensor, Tensor | None]:
     if "edge_index" not in store:
         raise ValueError("Each edge type of a HeteroData needs an edge_index")
-    edge_index, weight = to_edges(store["edge_index"], store.get("edge_weight"), 0)
+    edge_index, weight = to_edges(*_adjacency(store), 0)
     return edge_index.cpu(), None if weight is None else weight.cpu()
 
 

@@ -7,7 +7,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import pandas as pd
-from torch_geometric.data import Data, HeteroData
+from torch_geometric.data import Data, Dataset, HeteroData
+from torch_geometric.data.data import BaseData
 
 from pyg_augprop.data.arrays import from_array
 from pyg_augprop.data.embeddings_file import read_embeddings
@@ -81,6 +82,11 @@ def read_new(
         return data
     if isinstance(data, Data | HeteroData):
         return from_graph(data, node_type)
+    if isinstance(data, Dataset | list | tuple) and len(data) and isinstance(data[0], BaseData):
+        raise ValueError(
+            "Pass one graph, such as dataset[0]. To label the nodes of several, join them with "
+            "torch_geometric.data.Batch.from_data_list."
+        )
     if isinstance(data, pd.DataFrame):
         return read_new_table(data, settings, trained)
     if _holds_texts(data):
