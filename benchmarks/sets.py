@@ -74,11 +74,9 @@ def answer_a_list(result: Result, y: np.ndarray, rows: int) -> Result:
     return result.update(asked.assign(label=y[asked.id]))
 
 
-def parser(
-    description: str | None, sets: str = "a folder of fully labelled .npz files"
-) -> argparse.ArgumentParser:
+def parser(description: str | None) -> argparse.ArgumentParser:
     arguments = argparse.ArgumentParser(description=description)
-    arguments.add_argument("suite", type=Path, help=sets)
+    arguments.add_argument("suite", type=Path, help="a folder of fully labelled .npz files")
     arguments.add_argument(
         "cache", type=Path, help="keeps finished cells; delete its folder `ours` after a change"
     )

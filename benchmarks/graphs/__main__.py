@@ -1,4 +1,7 @@
-"""``fit(data)`` against its peers, with no validation labels. Prints tables of docs/graphs.md."""
+"""``fit(data)`` against its peers, with no validation labels. Prints tables of docs/graphs.md.
+
+The suite holds ``planetoid/NAME/raw`` and ``graphs/NAME.npz``.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -95,7 +98,7 @@ def print_trust(draws: pd.DataFrame) -> None:
 
 
 def main() -> None:
-    options = parser(__doc__, "a folder with planetoid/NAME/raw and graphs/NAME.npz").parse_args()
+    options = parser(__doc__).parse_args()
     graphs = find_graphs(options.suite, options.cache, options.sets)
     found = Parallel(options.jobs)(delayed(measure)(replace(g), options.seeds) for g in graphs)
     draws = pd.DataFrame([row for rows in found for row in rows])

@@ -30,7 +30,7 @@ def test_an_embeddings_file_with_edges(train, command, tmp_path):
     assert "The labels rest on" in (run.folder / "report.html").read_text()
 
     asked = pd.read_csv(run.folder / "review.csv")
-    asked.assign(label=data.y[asked.id]).to_csv(run.folder / "review.csv", index=False)
+    asked.assign(label=data.y.numpy()[asked.id]).to_csv(run.folder / "review.csv", index=False)
     again = train(f"previous={run.folder}")
     assert len(again.given) == 45
 

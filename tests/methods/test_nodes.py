@@ -12,7 +12,7 @@ from pyg_augprop.data.edges import Edges
 from pyg_augprop.functional.axes import main_axes
 from pyg_augprop.methods.folds import Folds
 from pyg_augprop.methods.nodes.sources import propagated, self_trained
-from pyg_augprop.methods.nodes.weighing import likeness, weigh
+from pyg_augprop.methods.nodes.weighing import Guess, likeness, weigh
 from tests.communities import communities
 
 
@@ -65,7 +65,7 @@ def test_no_source_sees_a_label_that_it_holds_out():
 
 
 def test_shares_follow_only_the_labels_that_a_member_sees():
-    folds, guess = Folds(torch.arange(300) % 3, seed=0), [(torch.tensor([0.5, 0.5]), 1.0)]
+    folds, guess = Folds(torch.arange(300) % 3, seed=0), [Guess(torch.tensor([0.5, 0.5]), 1)]
     logits = torch.randn(2, 300, 3, generator=torch.Generator().manual_seed(0))
     logits[0] += 1.5 * folds.one_hot
     shares = weigh(logits, folds, guess, torch.ones(300))

@@ -14,25 +14,25 @@ from pyg_augprop.methods.folds import Folds
 from pyg_augprop.methods.nodes.head import NodeHead
 from pyg_augprop.methods.nodes.pool import NodePool
 from pyg_augprop.methods.nodes.sources import Scores, log_of, propagated, self_trained
-from pyg_augprop.methods.nodes.weighing import likeness, weigh
+from pyg_augprop.methods.nodes.weighing import Guess, likeness, weigh
 from pyg_augprop.methods.probe import Fit
 
 #: These many nodes show a linear model of a hundred columns all that the pool would.
 _SAMPLE = 8000
 #: Every source gets this mean confidence, so that shares mean the same for each.
 _CONFIDENCE = 0.6
-#: For each source: what the user is told that it is, and its share before any label is held out:
-#: where neighbours seem unrelated, where they seem alike, and where the features say little.
+#: For each source: what the user is told that it is, and its share before any label is held out.
+#: The columns: neighbours seem unrelated; they seem alike; the features say little; there are none.
 _SOURCES = {
-    "probe": ("features", 0.55, 0.02, 0.02),
-    "method": ("feature graph", 0.25, 0.04, 0.02),
-    "own": ("features", 0.12, 0.02, 0.02),
-    "near": ("smoothed features", 0.03, 0.15, 0.04),
-    "far": ("smoothed features", 0.02, 0.67, 0.3),
-    "around": ("smoothed features", 0.02, 0.02, 0.05),
-    "labels": ("edges", 0.01, 0.08, 0.55),
+    "probe": ("features", 0.1, 0.02, 0.02, 0.15),
+    "method": ("feature graph", 0.7, 0.04, 0.02, 0.15),
+    "own": ("features", 0.15, 0.02, 0.02, 0.02),
+    "near": ("smoothed features", 0.02, 0.15, 0.04, 0.03),
+    "far": ("smoothed features", 0.01, 0.67, 0.3, 0.3),
+    "around": ("smoothed features", 0.01, 0.02, 0.05, 0.02),
+    "labels": ("edges", 0.01, 0.08, 0.55, 0.33),
 }
-#: The odds of the last case. Such features make any neighbours seem unrelated.
+#: The odds that the features say little, which makes any neighbours seem unrelated.
 _WEAK_FEATURES = 0.1
 #: The likeness of neighbours up to which they seem unrelated, and from which they seem alike.
 _LIKENESS = 0.1, 0.4
@@ -45,7 +45,7 @@ def with_edges(pool: NodePool, folds: Folds, fit: Fit, probe: Fit) -> tuple[Fit,
         folds, rows = folds.to(pool.device), sample(len(pool), _SAMPLE, seeded(0), pool.device)
         sources = _sources(pool, folds, fit, probe, rows)
         alike = likeness(pool.edges, fit.prob.to(pool.device))
-        logits, held_out, shares = _mix(sources, folds, alike, fit.prior)
+        logits, held_out, shares = _mix(sources, folds, _guesses(pool, alike), fit.prior)
         head = None
         if pool.has_features:
             smoothing, smoothed = pool.smoothed
@@ -74,20 +74,26 @@ def _sources(pool: NodePool, folds: Folds, fit: Fit, probe: Fit, rows: Tensor) -
         for name, each in (("probe", probe), ("method", fit))
     }
     sources |= {name: self_trained(x, folds, rows) for name, x in pool.smoothed[1].items()}
-    return sources | {"labels": propagated(pool.edges, folds)}
+    sources["labels"] = propagated(pool.edges, folds)
+    return {name: sources[name] for name in _SOURCES}
+
+
+def _guesses(pool: NodePool, alike: float) -> list[Guess]:
+    table = torch.tensor([shares for _, *shares in _SOURCES.values()], device=pool.device)
+    unrelated, related, weak, featureless = table.T
+    usual = unrelated.lerp(related, float(np.interp(alike, _LIKENESS, (0, 1))))
+    return [Guess(usual if pool.has_features else featureless, 1), Guess(weak, _WEAK_FEATURES)]
 
 
 def _mix(
-    sources: dict[str, Scores], folds: Folds, alike: float, prior: Tensor | None
+    sources: dict[str, Scores], folds: Folds, guesses: list[Guess], prior: Tensor | None
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Returns calibrated logits for the pool and the held-out labels, and the sources' shares."""
     factors = [factor_for(each.pool.unsqueeze(1), _CONFIDENCE) for each in sources.values()]
     held_out = torch.stack([s.held_out * f for s, f in zip(sources.values(), factors, strict=True)])
-    unrelated, related, weak = held_out.new_tensor([_SOURCES[name][1:] for name in sources]).T
-    usual = unrelated.lerp(related, float(np.interp(alike, _LIKENESS, (0, 1))))
     judge = folds.judge(None if prior is None else prior.to(held_out.device))
     weight = held_out.new_ones(len(folds.held)) if judge.weight is None else judge.weight
-    shares = weigh(held_out, folds, [(usual, 1.0), (weak, _WEAK_FEATURES)], weight)
+    shares = weigh(held_out, folds, guesses, weight)
     held_out = torch.einsum("shc,hs->hc", held_out, shares[folds.member[folds.held]])
     logits = torch.zeros_like(sources["method"].pool)
     for scores, factor, share in zip(sources.values(), factors, shares[0], strict=True):

@@ -1,6 +1,7 @@
 """How far to trust each source of labels."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -24,6 +25,13 @@ _SCORES_AT_ONCE = 2**20
 _TINY = 1e-12
 
 
+class Guess(NamedTuple):
+    """Likely ``[S]`` shares of the sources, and their odds against other guesses."""
+
+    shares: Tensor
+    odds: float
+
+
 def likeness(edges: Edges, prob: Tensor) -> float:
     """Returns the correlation of ``[N, C]`` probabilities with the neighbours' mean of them.
 
@@ -39,9 +47,7 @@ def likeness(edges: Edges, prob: Tensor) -> float:
     return correlation(own) - (correlation(shuffled) if edges.is_typed else 0)
 
 
-def weigh(
-    held_out: Tensor, folds: Folds, guesses: list[tuple[Tensor, float]], weight: Tensor
-) -> Tensor:
+def weigh(held_out: Tensor, folds: Folds, guesses: list[Guess], weight: Tensor) -> Tensor:
     """Returns each member's ``[members, S]`` shares of ``S`` sources, as a posterior mean.
 
     A member's shares rest on the labels that it sees, so its own fold still judges it fairly.
@@ -49,11 +55,11 @@ def weigh(
     Args:
         held_out: The sources' ``[S, h, C]`` logits, all equally confident.
         folds: The labels.
-        guesses: Likely ``[S]`` shares, each with its odds. Without labels, the first holds.
+        guesses: Where no label is held out, the first holds.
         weight: What each held-out label counts.
     """
     if not len(folds.held):
-        return guesses[0][0].expand(folds.members, -1)
+        return guesses[0].shares.expand(folds.members, -1)
     mixtures, prior = map(torch.cat, zip(*(_around(*guess) for guess in guesses), strict=True))
     kept = sample(len(folds.held), _MOST_LABELS, seeded(0), held_out.device)
     logits, labels = held_out[:, kept].mT.contiguous(), folds.held_labels[kept]
