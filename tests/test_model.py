@@ -21,6 +21,7 @@ FORMAT_1 = Path(__file__).parent / "model_format_1"
 FORMAT_2 = Path(__file__).parent / "model_format_2"
 FORMAT_3 = Path(__file__).parent / "model_format_3"
 FORMAT_4 = Path(__file__).parent / "model_format_4"
+FORMAT_5 = Path(__file__).parent / "model_format_5"
 
 
 def test_format_1_still_gives_its_answers():
@@ -125,12 +126,21 @@ def test_format_2_still_gives_its_answers():
         FORMAT_3 / "sparse",
         pytest.param(FORMAT_3 / "text", marks=needs("sentence_transformers")),
         pytest.param(FORMAT_4, marks=needs("sentence_transformers")),
+        FORMAT_5 / "dense",
+        FORMAT_5 / "words",
     ],
 )
 def test_later_formats_still_give_their_answers(folder):
     found = load_model(folder).predict(next(folder.glob("input.*")))
     expected = pd.read_csv(folder / "expected.csv")
     pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-3)
+
+
+def test_the_model_of_a_graph_without_features_still_opens():
+    model = load_model(FORMAT_5 / "structure")
+    assert model.labels == [0, 1, 2]
+    with pytest.raises(ValueError, match="knows only that graph"):
+        model.predict(FORMAT_5 / "dense/input.npz")
 
 
 def test_a_model_is_written_in_the_earliest_format_that_holds_it():
