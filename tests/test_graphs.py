@@ -13,6 +13,7 @@ from torch_geometric.utils import to_torch_csr_tensor
 
 from pyg_augprop import fit, load_model
 from tests.communities import accuracy, as_words, communities
+from tests.test_examples import run_snippets
 
 
 def without_edges(data):
@@ -235,3 +236,23 @@ def test_other_mistakes_are_named():
     data["writes"].edge_index[1, 0] = 450
     with pytest.raises(ValueError, match="node 450 of 'paper'"):
         fit(data)
+
+
+def test_the_page_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("torch_geometric.datasets.Planetoid", lambda *_: [communities()])
+    names = run_snippets("docs/graphs.md", 1)
+    assert accuracy(names["labelled"], names["data"]) > 0.9
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+@pytest.mark.parametrize(
+    "form", [lambda data: data, as_words, lambda data: data.update({"x": None})]
+)
+def test_a_graph_on_cuda(form):
+    data = form(communities())
+    result = fit(data.clone().cuda(), device="cuda")
+    assert accuracy(result.predictions, data) > 0.93
+    assert len(result.review(9)) >= 9
+    if data.x is not None:
+        assert accuracy(result.model.cuda().predict(data), data) > 0.85
