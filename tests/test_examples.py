@@ -18,10 +18,11 @@ ROOT = Path(__file__).parents[1]
 class Communities(InMemoryDataset):
     """Stands in for Cora, which would have to be downloaded."""
 
-    def __init__(self, *_, labels=5, features=True):
+    def __init__(self, *_, labels=5, features=True, alike=True):
         super().__init__()
         y, train = torch.arange(300) // 100, torch.arange(300) % 100 < labels
-        edge_index = stochastic_blockmodel_graph([100] * 3, 0.08 * torch.eye(3) + 0.005)
+        linked = torch.eye(3) if alike else 1 - torch.eye(3)
+        edge_index = stochastic_blockmodel_graph([100] * 3, 0.08 * linked + 0.005)
         x = 2 * torch.eye(8)[y] + torch.randn(300, 8) if features else None
         self.data = Data(x, edge_index, y=y, train_mask=train, test_mask=~train, num_nodes=300)
 
@@ -41,6 +42,15 @@ def test_graph_examples_with_one_label_a_class(name, features, monkeypatch):
     monkeypatch.setattr("torch_geometric.datasets.Planetoid", dataset)
     monkeypatch.setattr(sys, "argv", [name])
     assert runpy.run_path(str(ROOT / "examples" / f"{name}.py"))["accuracy"] > 0.7
+
+
+@pytest.mark.parametrize("alike", [True, False])
+@pytest.mark.parametrize("name", ["cora_propagation", "gcn"])
+def test_graph_examples_notice_edges_between_unlike_nodes(name, alike, monkeypatch, capsys):
+    monkeypatch.setattr("torch_geometric.datasets.Planetoid", partial(Communities, alike=alike))
+    monkeypatch.setattr(sys, "argv", [name])
+    assert runpy.run_path(str(ROOT / "examples" / f"{name}.py"))["accuracy"] > 0.7
+    assert ("unlike" in capsys.readouterr().out) != alike
 
 
 def run_snippets(page, count):
