@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import psutil
 import torch
 
-_TURNS, _TURN_SECONDS = 5, 0.3
+_TURNS, _TURN_SECONDS, _ENOUGH_SECONDS = 5, 0.3, 5
 
 
 @dataclass
@@ -61,14 +61,14 @@ def once(work: Callable[[], Any]) -> Timing:
 
 
 def measure(race: Race) -> dict[str, Timing]:
-    """Returns each contestant's median after its first run. Work of over 10 seconds runs once.
+    """Returns each contestant's median after its first run. Work of over 5 seconds runs once.
 
     They take turns, so that a busy spell of the machine slows them all.
     """
     first = {name: once(work) for name, work in race.contestants.items()}
-    times: dict[str, list[float]] = {name: [] for name in first if first[name].seconds < 10}
+    times: dict[str, list[float]] = {n: [] for n in first if first[n].seconds < _ENOUGH_SECONDS}
     for _, name in product(range(_TURNS), times):
         start = time.perf_counter()
-        while time.perf_counter() - start < _TURN_SECONDS:
+        while time.perf_counter() - start < _TURN_SECONDS and sum(times[name]) < _ENOUGH_SECONDS:
             times[name].append(_timed(race.contestants[name])[0])
     return first | {name: first[name]._replace(seconds=median(times[name])) for name in times}

@@ -1,8 +1,5 @@
-"""The whole fit, and embedding a folder."""
+"""Embedding a folder of images."""
 
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -10,51 +7,17 @@ from pathlib import Path
 import numpy as np
 import timm
 import torch
-from sklearn.semi_supervised import LabelSpreading
 from torch import Tensor
 from torch.utils.data import DataLoader
 from torchvision import transforms
 from torchvision.datasets.folder import default_loader
 
-from benchmarks.common import draw
 from benchmarks.speed.timing import Race
 from pyg_augprop import AugPropClassifier
 from pyg_augprop.backbones.embed import embed_images
 from pyg_augprop.backbones.image import ImageBackbone
 from pyg_augprop.backbones.settings import BackboneSettings, ViewSettings
 from pyg_augprop.data.folder import read_folder
-
-
-def _command(x: Tensor, given: Tensor) -> np.ndarray:
-    with tempfile.TemporaryDirectory() as folder:
-        np.savez(f"{folder}/x.npz", x=x.cpu(), y=given)
-        settings = ["data=embeddings", f"data.root={folder}/x.npz", f"hydra.run.dir={folder}"]
-        command = [sys.executable, "-m", "pyg_augprop.train", *settings]
-        subprocess.run(command, check=True, capture_output=True)
-        return np.loadtxt(f"{folder}/predictions.csv", delimiter=",", skiprows=1, usecols=1)
-
-
-def _fit(views: Tensor, y: Tensor) -> Race:
-    given, x, model = (
-        draw(y, len(y) // 100, 0),
-        views[0],
-        AugPropClassifier(device=views.device.type),
-    )
-    unit = torch.nn.functional.normalize(x - x.mean(dim=0)).cpu().numpy()
-    spreading = LabelSpreading("knn", n_neighbors=10, alpha=0.9, n_jobs=-1)
-    contestants = {
-        "ours": lambda: model.fit(x, given).transduction_,
-        "ours, with two views": lambda: model.fit(x, given, views[1:]).transduction_,
-        "ours, the command with its report": partial(_command, x, given),
-        "LabelSpreading.fit": lambda: spreading.fit(unit, given.numpy()).transduction_,
-    }
-    name = f"default fit, {len(y):,} x {x.size(1)}, 1% labels"
-    return Race(name, contestants, lambda label: f"{np.mean(label == y.numpy()):.1%} right")
-
-
-def fit_races(views: Tensor, y: Tensor) -> Iterator[Race]:
-    for size in (2000, len(y)):
-        yield _fit(views[:, :size], y[:size])
 
 
 class _Files(torch.utils.data.Dataset):
@@ -96,7 +59,8 @@ def _embedding(
     return Race(name, contestants, probe_accuracy)
 
 
-def embedding_races(folder: Path, device: str) -> Iterator[Race]:
+def races(folder: Path) -> Iterator[Race]:
+    device = "cuda" if torch.cuda.is_available() else "cpu"
     pool = read_folder(folder, has_table=False)
     for name, size, count in (
         ("resnet18.tv_in1k", 128, 2000),
