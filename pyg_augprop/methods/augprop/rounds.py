@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from pyg_augprop import progress
@@ -51,14 +52,15 @@ class Rounds:
         sharp = max(tuning.TARGET_CONFIDENCE, (1 + usual) / 2)
         decay = tuning.ROUND_DECAY / (len(folds.rows) * len(x)) ** 0.5
         decay *= tuning.UNCLUSTERED_DECAY ** (1 - teacher.clustered)
+        hardening = None if self.threshold is None else PseudoLabel(self.threshold)
 
         for left in reversed(range(self.count)):
             progress.reached(1 - (left + 1) / self.count)
             target = logits * factor_for(logits, sharp, rows)
             target += ClassMass(target[rows]).offsets_to(prior, tuning.BALANCING_STEPS)
             target = folds.clamp_(class_softmax(target))
-            if self.threshold is not None:
-                _favour_confident_(target, self.threshold)
+            if hardening is not None:
+                _favour_confident_(target, hardening)
             lesson = tuning.FIRST_ROUND if logits is teacher.logits else tuning.LATER_ROUND
             affine = student.learn_linear(affine, target, lesson, decay)
             del target, logits  # They are large.
@@ -73,11 +75,13 @@ class Rounds:
         return affine, mix(logits, teacher.logits)
 
 
-def _favour_confident_(prob: Tensor, threshold: float) -> None:
+def _favour_confident_(prob: Tensor, layer: PseudoLabel) -> None:
     """Turns the confident rows into pseudo-labels, and lets the doubtful ones count less."""
     rows = prob.view(-1, prob.size(2))
-    pseudo = PseudoLabel(threshold).from_probabilities(rows)
+    pseudo = layer.from_probabilities(rows)
     sure = pseudo.assigned.nonzero().squeeze(1)
     rows.index_fill_(0, sure, 0)[sure, pseudo.label[sure]] = 1
-    weight = pseudo.confidence.view(*prob.shape[:2], 1) ** tuning.CONFIDENCE_POWER
-    prob.mul_(weight / weight.mean(dim=0))
+    mass = prob.sum(dim=0)
+    prob.mul_(pseudo.confidence.view(*prob.shape[:2], 1) ** tuning.CONFIDENCE_POWER)
+    # Each class keeps its weight, or a doubtful one would shrink with every round.
+    prob.mul_(mass / prob.sum(dim=0).clamp(min=torch.finfo().tiny))
