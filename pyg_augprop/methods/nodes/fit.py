@@ -21,16 +21,16 @@ from pyg_augprop.methods.probe import Fit
 _SAMPLE = 8000
 #: Every source gets this mean confidence, so that shares mean the same for each.
 _CONFIDENCE = 0.6
-#: For each source: what the user is told that it is, and its share before any label is held out.
-#: The columns: neighbours seem unrelated; they seem alike; the features say little; there are none.
+#: For each source: what the user is told that it is, and its share before any label is held out:
+#: where neighbours seem unrelated, where they seem alike, and where features are poor or missing.
 _SOURCES = {
-    "probe": ("features", 0.1, 0.02, 0.02, 0.15),
-    "method": ("feature graph", 0.7, 0.04, 0.02, 0.15),
-    "own": ("features", 0.15, 0.02, 0.02, 0.02),
-    "near": ("smoothed features", 0.02, 0.15, 0.04, 0.03),
-    "far": ("smoothed features", 0.01, 0.67, 0.3, 0.3),
-    "around": ("smoothed features", 0.01, 0.02, 0.05, 0.02),
-    "labels": ("edges", 0.01, 0.08, 0.55, 0.33),
+    "probe": ("features", 0.1, 0.02, 0.07),
+    "method": ("feature graph", 0.7, 0.04, 0.05),
+    "own": ("features", 0.15, 0.02, 0.01),
+    "near": ("smoothed features", 0.02, 0.15, 0.02),
+    "far": ("smoothed features", 0.01, 0.67, 0.2),
+    "around": ("smoothed features", 0.01, 0.02, 0.01),
+    "labels": ("edges", 0.01, 0.08, 0.64),
 }
 #: The odds that the features say little, which makes any neighbours seem unrelated.
 _WEAK_FEATURES = 0.1
@@ -80,9 +80,11 @@ def _sources(pool: NodePool, folds: Folds, fit: Fit, probe: Fit, rows: Tensor) -
 
 def _guesses(pool: NodePool, alike: float) -> list[Guess]:
     table = torch.tensor([shares for _, *shares in _SOURCES.values()], device=pool.device)
-    unrelated, related, weak, featureless = table.T
+    unrelated, related, weak = table.T
+    if not pool.has_features:
+        return [Guess(weak, 1)]
     usual = unrelated.lerp(related, float(np.interp(alike, _LIKENESS, (0, 1))))
-    return [Guess(usual if pool.has_features else featureless, 1), Guess(weak, _WEAK_FEATURES)]
+    return [Guess(usual, 1), Guess(weak, _WEAK_FEATURES)]
 
 
 def _mix(
