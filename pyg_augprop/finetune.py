@@ -2,6 +2,7 @@
 
 import copy
 import logging
+from collections import Counter
 from dataclasses import replace
 
 import torch
@@ -12,6 +13,7 @@ from pyg_augprop.backbones.base import Encoder
 from pyg_augprop.data.labels import NONE, Batch, Labels
 from pyg_augprop.fitting import embed
 from pyg_augprop.functional.sampling import sample, seeded
+from pyg_augprop.methods import AugProp, Method
 from pyg_augprop.methods.linear import LOSSES
 from pyg_augprop.result import Result
 from pyg_augprop.settings import EncoderSettings
@@ -43,14 +45,12 @@ def finetune(frozen: Result, schedule: EncoderSettings) -> Result:
     outside = {row: name for row, name in frozen.labels.answers.items() if name == NONE}
     seen = replace(frozen.labels, batches=(Batch("", taught | outside),))
 
-    def refit(labels: Labels, last: bool) -> Result:
+    def refit(labels: Labels, method: Method, last: bool) -> Result:
         pool = replace(frozen.pool, raw=labels.examples.embeddings())
         held_back = spent if last else None
-        return Result(
-            labels, pool, backbone, method=frozen.method, seed=frozen.seed, spent=held_back
-        )
+        return Result(labels, pool, backbone, method=method, seed=frozen.seed, spent=held_back)
 
-    result, generator = refit(seen, last=False), seeded(frozen.seed)
+    result, generator = refit(seen, frozen.method, last=False), seeded(frozen.seed)
     optimizer = torch.optim.AdamW(_thaw_(backbone), lr=schedule.lr or backbone.tuning_rate)
     passes = a_pool = len(frozen.pool) * len(frozen.pool.raw)
     for epoch in range(1, schedule.epochs + 1):
@@ -72,15 +72,33 @@ def finetune(frozen: Result, schedule: EncoderSettings) -> Result:
             log.info(f"Epoch {epoch}: embedding the pool again, and rebuilding the graph")
             fresh = replace(views, seed=views.seed + epoch * schedule.fresh_views)
             embedded = embed(examples, backbone, fresh, None)
-            result = refit(replace(frozen.labels if last else seen, examples=embedded), last)
+            labels = replace(frozen.labels if last else seen, examples=embedded)
+            result = refit(labels, _with_proportions(frozen.method, result, labels), last)
             passes += a_pool
     backbone.requires_grad_(False).zero_grad()
+    result.method = frozen.method  # An update has more labels, and may have more classes.
 
     # The baseline stays the probe on the frozen encoder.
     cost = {"encoder_passes": passes, "encoder_flops": passes * backbone.flops}
     name = "tuned_probe" if result.name == "probe" else result.name
     result.metrics = {name: result.metrics[result.name] | cost, "probe": frozen.metrics["probe"]}
     return result
+
+
+def _with_proportions(method: Method, before: Result, labels: Labels) -> Method:
+    """Sets the prior to what the head that the encoder was tuned through now finds in the pool.
+
+    A new estimate would rest on the few labels that are not spent, and so stay near equal classes.
+    A rare class would then take every row that is worded as its labels are.
+    """
+    if not isinstance(method, AugProp) or "prior" in (method.without or ()):
+        return method
+    if method.class_prior is not None:
+        return method
+    found = before.model.head.probabilities(labels.examples.embeddings()[0]).argmax(dim=1)
+    counts = Counter(before.model.classes[number] for number in found.tolist())
+    classes = labels.declared or labels.classes
+    return replace(method, class_prior={name: 1 + counts[name] for name in classes})
 
 
 def _thaw_(backbone: Encoder) -> list[Tensor]:

@@ -3,6 +3,7 @@ import pytest
 import yaml
 
 from pyg_augprop import fit, load_model
+from pyg_augprop.methods import AugProp
 from tests.conftest import TOPICS
 
 WORDS = [word for words in TOPICS.values() for word in words]
@@ -38,6 +39,19 @@ def test_learning_noise_by_heart_leaves_the_estimate_at_chance(tiny_model, texts
     for result in (tuned, tuned.update(seed=1)):
         assert set(result.trust.evidence.rows.tolist()) <= set(unseen)
     assert tuned.estimate.method.low < 0.5 < tuned.estimate.method.high
+
+
+def test_the_tuned_fit_keeps_the_proportions_that_its_head_finds(tiny_model, texts):
+    given = {row: "ab"[text.split()[0] in WORDS[:7]] for row, text in enumerate(texts[:40])}
+    frozen = fit(texts, given, backbone=tiny_model)
+    seen = frozen.folds.rows[frozen.folds.member != 1].tolist()
+    teacher = fit(texts, {row: given[row] for row in seen}, backbone=tiny_model)
+    share = (teacher.predict(texts).label == "a").mean()
+    tuned = frozen.finetune(lr=1e-12, steps=1)
+    assert float(tuned.fitted.prior[0]) == pytest.approx(share, abs=0.005)
+    assert tuned.update({50: "c"}).model.classes == ["a", "b", "c"]
+    own = frozen.update(method=AugProp(class_prior=[1, 3])).finetune(steps=1)
+    assert own.fitted.prior.tolist() == [0.25, 0.75]
 
 
 def test_the_trainer_tunes_a_text_encoder(train, tiny_model, tickets, tmp_path):
