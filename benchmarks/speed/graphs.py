@@ -19,6 +19,7 @@ from benchmarks.speed.timing import Race
 from pyg_augprop import fit
 
 _LABELS = 20  # Of each class.
+_DROPOUTS = {"PyG's GCN, 200 epochs": 0.5, "GCN without input dropout, 200 epochs": 0.0}
 
 
 def _gcn(data: Data, given: Tensor, input_dropout: float) -> Tensor:
@@ -36,16 +37,15 @@ def _gcn(data: Data, given: Tensor, input_dropout: float) -> Tensor:
     return train(model, forward, given.to(device), decay=5e-4).cpu()
 
 
-def _race(name: str, data: Data) -> Race:
+def _race(graph: str, data: Data, peers: list[str]) -> Race:
     y = data.y.numpy()
     given = torch.from_numpy(equal_labels(y, _LABELS, np.random.default_rng(0)))
     scored = (y >= 0) & (given.numpy() < 0)
     contestants = {
         "ours": lambda: fit(data, given).predictions.label,
-        "PyG's GCN, 200 epochs": partial(_gcn, data, given, 0.5),
-        "the same without dropout on the input": partial(_gcn, data, given, 0.0),
+        **{name: partial(_gcn, data, given, _DROPOUTS[name]) for name in peers},
     }
-    title = f"`fit(data)`, {name}: {len(y):,} nodes, {data.num_edges // 2:,} edges"
+    title = f"`fit(data)`, {graph}: {len(y):,} nodes, {data.num_edges // 2:,} edges"
     return Race(
         title, contestants, lambda found: f"{np.mean((np.asarray(found) == y)[scored]):.1%} right"
     )
@@ -66,5 +66,5 @@ def large_graph(nodes: int = 170_000, edges: int = 1_200_000, classes: int = 40)
 def races(folder: Path) -> Iterator[Race]:
     """``folder`` is that of the accuracy benchmark, with ``planetoid/`` and ``graphs/``."""
     for graph in find_graphs(folder, folder, None):
-        yield _race(graph.name, graph.data)
-    yield _race("random, 40 classes", large_graph())
+        yield _race(graph.name, graph.data, list(_DROPOUTS))
+    yield _race("random, 40 classes", large_graph(), list(_DROPOUTS)[1:])  # The faster one.
