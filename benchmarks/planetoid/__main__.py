@@ -17,7 +17,7 @@ from benchmarks.planetoid.graphs import Citations
 from benchmarks.planetoid.report import write_report
 
 
-@hydra.main(".", "config", version_base="1.3")
+@hydra.main(".", "config")
 def main(config: DictConfig) -> None:
     torch.set_num_threads(1)
     methods, cells = [name for name in ENTRIES if re.search(config.methods, name)], []

@@ -1,5 +1,6 @@
 """Starts a command under Hydra, with short errors and no library's chatter."""
 
+import atexit
 import gc
 import logging
 import os
@@ -37,7 +38,7 @@ def main(name: str) -> None:
     try:
         sweep = bool({"-m", "--multirun"} & set(sys.argv))
         sys.argv[1:] = [_as_meant(argument, sweep) for argument in sys.argv[1:]]
-        hydra.main(str(CONF_DIR), name, version_base="1.3")(job)()
+        hydra.main(str(CONF_DIR), name)(job)()
     except KeyboardInterrupt:
         print("Stopped. Earlier results are intact, and embeddings are cached.", file=sys.stderr)
         sys.exit(_INTERRUPTED)
@@ -46,14 +47,15 @@ def main(name: str) -> None:
 def _load(module: str) -> ModuleType:
     """Imports a module and its libraries, out of the garbage collector's sight.
 
-    Their many objects last to the end. Searching them for garbage, as they load and again at
-    exit, would take a third of a short run.
+    Their many objects last to the end. Searching them for garbage as they load and run would
+    take a good part of a short run.
     """
     if module not in sys.modules:
         gc.disable()
         try:
             import_module(module)
             gc.freeze()
+            atexit.register(gc.unfreeze)  # Or Triton's bindings report their objects as leaks.
         finally:
             gc.enable()
     return sys.modules[module]

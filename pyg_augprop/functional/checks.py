@@ -19,8 +19,6 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     """Tells whether the device multiplies bfloat16 matrices in hardware."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    if not hasattr(torch.cpu, "get_capabilities"):  # Older torch has only a private test.
-        return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 

@@ -30,7 +30,7 @@ def kept_with_graph(build: Callable[..., Built]) -> Callable[..., Built]:
         content = [_content(edge_index), _content(edge_weight)]
         form = (edge_weight.dtype, *settings)
         known_form, known_content, built = known.get(edge_index, (None, (), None))
-        if form != known_form or not all(map(torch.equal, content, known_content)):
+        if form != known_form or not all(map(torch.equal, content, known_content, strict=False)):
             built = build(edge_index, edge_weight, *settings)
             known[edge_index] = (form, [part.clone() for part in content], built)
         return built

@@ -28,10 +28,6 @@ class SparseSum(MessagePassing):
     def message(self, x_j: Tensor, weight: Tensor) -> Tensor:
         return weight.unsqueeze(1) * x_j
 
-    def aggregate(self, inputs: Tensor, index: Tensor, dim_size: int) -> Tensor:
-        # PyG's own needs 64-bit indices on older torch.
-        return inputs.new_zeros(dim_size, inputs.size(1)).index_add_(0, index, inputs)
-
     def explain_message(self, inputs: Tensor, dim_size: int) -> Tensor:
         return inputs  # `_masked_edges` has put the mask into the weights.
 

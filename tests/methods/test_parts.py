@@ -157,7 +157,7 @@ def test_steps_leave_their_inputs_alone():
     ClassMass(scores).likeliest()
     pool.space(3)
     fit(x, given)
-    assert all(map(torch.equal, before, (x, scores, pool.views)))
+    assert all(map(torch.equal, before, (x, scores, pool.views), strict=True))
 
 
 def test_a_solve_that_stops_short_is_noted(monkeypatch):

@@ -21,10 +21,7 @@ def precisions(device: torch.device) -> list[torch.dtype]:
 def _is_ieee(device: torch.device) -> bool:
     """Tells whether float32 products keep all their bits, which TF32 does not."""
     backend: Any = torch.backends.cuda if device.type == "cuda" else torch.backends.mkldnn
-    try:
-        return backend.matmul.fp32_precision in ("none", "ieee")
-    except AttributeError:  # Older torch has one setting for all devices.
-        return torch.get_float32_matmul_precision() == "highest"
+    return backend.matmul.fp32_precision in ("none", "ieee")
 
 
 class RoundedPoints:
