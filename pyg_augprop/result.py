@@ -68,7 +68,7 @@ class Result:
         pool: Pool | None = None,
         backbone: Backbone | None = None,
         **_: Any,
-    ) -> "Result":
+    ) -> Result:
         """Picks the subclass, as a ``Path`` does. The names decide if there is a class yet."""
         from pyg_augprop.start import Start
 
@@ -193,7 +193,7 @@ class Result:
 
     def update(
         self, labels: Any = None, *, method: str | Method | None = None, seed: int | None = None
-    ) -> "Result":
+    ) -> Result:
         """Fits again on the same embeddings, metric and graph.
 
         Args:
@@ -214,7 +214,7 @@ class Result:
             spent=self._spent,
         )
 
-    def finetune(self, **settings: Any) -> "Result":
+    def finetune(self, **settings: Any) -> Result:
         """Trains a copy of the encoder of images or texts on the labels, and fits again.
 
         Args:

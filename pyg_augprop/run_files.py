@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def run_files(
-    result: "Result",
+    result: Result,
     folder: str,
     review: int,
     with_report: bool = True,
@@ -47,7 +47,7 @@ def run_files(
     return files
 
 
-def _settings(result: "Result") -> dict[str, Any]:
+def _settings(result: Result) -> dict[str, Any]:
     """Returns the trainer's settings for a fit that was made in Python."""
     examples, backbone = result.examples, result.backbone
     data = {"name": "embeddings", "root": examples.root} | asdict(result.labels.settings)

@@ -24,7 +24,7 @@ def _product(entries: tuple[Tensor, Tensor], values: Tensor, dense: Tensor) -> T
 
 class _SparseProduct(torch.autograd.Function):
     @staticmethod
-    def forward(ctx, layer: "SparseInput", values: Tensor, weight: Tensor) -> Tensor:
+    def forward(ctx, layer: SparseInput, values: Tensor, weight: Tensor) -> Tensor:
         ctx.layer, ctx.values = layer, values
         return _product(layer.by_row, values, weight.detach())
 

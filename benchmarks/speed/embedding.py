@@ -36,7 +36,9 @@ def _plain_loop(paths: list[Path], backbone: ImageBackbone, model: torch.nn.Modu
     resize = transforms.Resize((backbone.size,) * 2, transforms.InterpolationMode.BICUBIC)
     normalize = transforms.Normalize(backbone.mean.cpu(), backbone.std.cpu())
     files = _Files(paths, transforms.Compose([resize, transforms.ToTensor(), normalize]))
-    loader = DataLoader(files, batch_size=64, num_workers=torch.get_num_threads() - 1)
+    workers = torch.get_num_threads() - 1
+    start = "fork" if workers else None  # Any other way would have each worker import torch anew.
+    loader = DataLoader(files, batch_size=64, num_workers=workers, multiprocessing_context=start)
     return torch.cat([model(batch.to(backbone.device)).cpu() for batch in loader])
 
 

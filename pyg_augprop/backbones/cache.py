@@ -35,7 +35,7 @@ class EmbeddingCache:
     """
 
     def __init__(
-        self, root: Path, recipe: dict[str, Any], plain: "EmbeddingCache | None" = None
+        self, root: Path, recipe: dict[str, Any], plain: EmbeddingCache | None = None
     ) -> None:
         text = json.dumps(recipe | {"version": _VERSION}, sort_keys=True)
         self.folder = root / hashlib.sha256(text.encode()).hexdigest()[:24]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import torch
 
@@ -19,7 +19,6 @@ from pyg_augprop.data.images import fingerprint, quiet_pillow
 if TYPE_CHECKING:
     from pyg_augprop.backbones.image import ImageBackbone
 
-T = TypeVar("T")
 _CPU_BATCH, _GPU_BATCH = 24, 384  # Inputs that stay in a CPU's cache, or keep a GPU busy.
 _HASH_BATCH = 256  # Files for a thread to hash at a time, since one is too little work.
 _MOST_THREADS = 16  # Each holds a batch of decoded images.
@@ -27,7 +26,7 @@ _MOST_THREADS = 16  # Each holds a batch of decoded images.
 
 def embed_images(
     images: Sequence[Picture],
-    backbone: "ImageBackbone",
+    backbone: ImageBackbone,
     views: ViewSettings,
     cache_dir: Path | None,
 ) -> Embedded:
@@ -50,7 +49,7 @@ def _fingerprints(images: Sequence[Picture]) -> Iterator[tuple[int, bytes | Exce
 
 
 def _open_cache(
-    root: Path | None, backbone: "ImageBackbone", views: ViewSettings
+    root: Path | None, backbone: ImageBackbone, views: ViewSettings
 ) -> EmbeddingCache | None:
     if root is None:
         return None
@@ -63,7 +62,7 @@ def _open_cache(
 def _embed_batches(
     images: Sequence[Picture],
     key_of: dict[int, bytes],
-    backbone: "ImageBackbone",
+    backbone: ImageBackbone,
     views: ViewSettings,
 ) -> Iterator[Done]:
     inputs = backbone.settings.batch_size or (
@@ -83,7 +82,7 @@ def _embed_batches(
         yield Done(list(good), embeddings, errors)
 
 
-def _read_ahead(
+def _read_ahead[T](
     read: Callable[[Picture], T], images: Sequence[Picture], rows: Sequence[int], size: int
 ) -> Iterator[list[tuple[int, T | Exception]]]:
     """Yields batches of rows with what was read or raised, while threads read the next few."""

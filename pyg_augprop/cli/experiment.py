@@ -45,7 +45,7 @@ def run_experiment(
             path = folder / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.json"
             try:
                 measures = json.loads(path.read_bytes())
-            except (OSError, ValueError):  # Not run yet, or damaged.
+            except OSError, ValueError:  # Not run yet, or damaged.
                 result = Result(labels, pool, backbone, method=method, seed=seed)
                 if config.encoder.finetune and name != "probe":
                     result = finetune(result, config.encoder)

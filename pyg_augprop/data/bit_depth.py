@@ -61,7 +61,7 @@ def to_8_bits(samples: np.ndarray, shared_white: float) -> np.ndarray:
 
 def to_8_bits_version_1(samples: np.ndarray) -> np.ndarray:
     values = np.nan_to_num(samples.astype(np.float32))
-    peak = values.max()
+    peak = float(values.max())
     white = 65535 if samples.dtype.kind != "f" else 1 if peak <= 1 else max(255, peak)
     return _quantise(values / white)
 

@@ -56,7 +56,7 @@ class Examples:
     values: dict[str, Any] = field(default_factory=dict)
     index: pd.Index | None = None
     columns: list[str] | None = None
-    test: "Examples | None" = None
+    test: Examples | None = None
     root: Path | None = None
     tables: Sequence[Path] = ()
     view_settings: Any = None
@@ -65,7 +65,7 @@ class Examples:
     id_column: str | None = None
     hashes: Sequence[int] = ()
     sparse: Any = None
-    edges: "Edges | None" = None
+    edges: Edges | None = None
     node_type: str | None = None
     hidden: dict[int, str] = field(default_factory=dict)
     is_featureless: bool = False

@@ -87,7 +87,9 @@ def read_folder(root: Path, has_table: bool) -> Examples:
 
     def examples(held_out: bool) -> Examples:
         label_of = {
-            parent: at and at.name for parent, at in class_of.items() if (at in test) == held_out
+            parent: at.name if at else None
+            for parent, at in class_of.items()
+            if (at in test) == held_out
         }
         rows = zip(ids, parents, strict=True)
         labels = {name: label_of[parent] for name, parent in rows if parent in label_of}

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -23,8 +23,6 @@ from pyg_augprop.data.bit_depth import (
     white_of,
 )
 from pyg_augprop.data.examples import Picture
-
-T = TypeVar("T")
 
 # By EXIF orientation. Pillow's exif_transpose also rewrites the other tags, and fails on odd ones.
 _UPRIGHT = {
@@ -120,7 +118,7 @@ def _fit(image: Image.Image, canvas: int) -> Decoded:
     return Decoded(torch.from_numpy(pixels), image.width / image.height)
 
 
-def _read(source: Source, read: Callable[[Image.Image, Source], T]) -> T:
+def _read[T](source: Source, read: Callable[[Image.Image, Source], T]) -> T:
     try:
         with quiet_pillow(), Image.open(source) as file:
             return read(file, source)

@@ -68,7 +68,7 @@ class _Column:
             self.key.endswith("id") and not self.id_header,
         )
 
-    def agrees(self, other: "_Column") -> bool:
+    def agrees(self, other: _Column) -> bool:
         return all(other.rows.get(line, row) == row for line, row in self.rows.items())
 
 

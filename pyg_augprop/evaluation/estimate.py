@@ -35,7 +35,7 @@ class Interval(NamedTuple):
     def __str__(self) -> str:
         return "{:.0%} (95% interval {:.0%} to {:.0%})".format(*self)
 
-    def blended(self, other: "Interval", share: float) -> "Interval":
+    def blended(self, other: Interval, share: float) -> Interval:
         return Interval(*(a + share * (b - a) for a, b in zip(self, other, strict=True)))
 
 

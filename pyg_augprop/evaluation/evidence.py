@@ -41,7 +41,7 @@ class Evidence:
         totals = self.group.bincount(weight.double())
         return float(totals.sum().square() / totals.square().sum())
 
-    def among(self, rows: Tensor) -> "Evidence":
+    def among(self, rows: Tensor) -> Evidence:
         """Keeps the entries of the pool's rows that a mask marks."""
         return Evidence(*(column[rows[self.rows]] for column in vars(self).values()))
 

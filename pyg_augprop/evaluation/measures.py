@@ -40,13 +40,13 @@ def cut_proxy(graph: tuple[Tensor, Tensor], label: Tensor) -> tuple[float | None
     return float(cut), float(covered.sum() / weight.sum())
 
 
-def hidden_labels(result: "Result") -> Tensor:
+def hidden_labels(result: Result) -> Tensor:
     """Returns the class ids that the data holds and the fit was not given, and else -1."""
     truth = result.labels.class_ids(result.examples.hidden | by_row(result.examples.labels))
     return truth.index_fill(0, result.folds.rows, -1)
 
 
-def test_set(result: "Result") -> tuple[Tensor, Tensor] | None:
+def test_set(result: Result) -> tuple[Tensor, Tensor] | None:
     """Returns the test set's embeddings and class ids, if there is one."""
     test = result.examples.test
     if test is None or not test.readable_rows():
@@ -54,7 +54,7 @@ def test_set(result: "Result") -> tuple[Tensor, Tensor] | None:
     return test.embeddings()[0], result.labels.class_ids(by_row(test.labels), test)
 
 
-def of_result(result: "Result", graph: UndirectedGraph) -> dict[str, dict[str, Any]]:
+def of_result(result: Result, graph: UndirectedGraph) -> dict[str, dict[str, Any]]:
     """Returns ``metrics.json``."""
     edges, estimate = (graph.edge_index.cpu(), graph.edge_weight.cpu()), result.estimate
     rows, views, backbone = len(result.pool), len(result.pool.raw) - 1, result.model.backbone
@@ -73,7 +73,7 @@ def of_result(result: "Result", graph: UndirectedGraph) -> dict[str, dict[str, A
     return metrics
 
 
-def _measure(result: "Result", fit: Fit, graph: tuple[Tensor, Tensor]) -> dict[str, Any]:
+def _measure(result: Result, fit: Fit, graph: tuple[Tensor, Tensor]) -> dict[str, Any]:
     prob, hidden = result.judged(fit)[0], hidden_labels(result)
     confidence, label = prob.max(dim=1)
     sure = (confidence > result.method.gamma).index_fill(0, result.folds.rows, True)

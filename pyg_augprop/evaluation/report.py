@@ -28,7 +28,7 @@ _CURVE_POINTS = 200
 
 
 def run_page(
-    result: "Result", asked: pd.DataFrame, form: dict[str, Any], precision: float | None
+    result: Result, asked: pd.DataFrame, form: dict[str, Any], precision: float | None
 ) -> bytes:
     return render(
         "run.html",
@@ -47,7 +47,7 @@ def notebook_view(found: Findings) -> str:
     return render("notebook.html", **found._asdict(), colour=colour).decode()
 
 
-def figures(result: "Result", hidden: list[int]) -> dict[str, Any]:
+def figures(result: Result, hidden: list[int]) -> dict[str, Any]:
     """Returns what ``figures.html`` draws. It tells nothing of the hidden rows of the input."""
     examples, classes, rows = result.examples, result.model.classes, result.examples.readable_rows()
     (prob, status), shown = result.judged(result.fitted), torch.from_numpy(~np.isin(rows, hidden))

@@ -22,7 +22,7 @@ AUDIT_EVERY = 3
 _COLUMNS = ["reason", "given", "suggested", "confidence", "note"]
 
 
-def review_table(result: "Result", count: int) -> pd.DataFrame:
+def review_table(result: Result, count: int) -> pd.DataFrame:
     """Returns the review list, indexed by the examples' rows in the input."""
     return _table(result.labels, _disputed(result) | _to_label(result, count))
 
@@ -81,7 +81,7 @@ def _interleave(audit: Tensor, chosen: dict[int, tuple[Any, ...]]) -> dict[int, 
     return items
 
 
-def _disputed(result: "Result") -> dict[int, tuple[Any, ...]]:
+def _disputed(result: Result) -> dict[int, tuple[Any, ...]]:
     classes, y = result.model.labels, result.labels.class_ids()
     settled = result.labels.asked_as(CHECKED)
     # An answer from a list is often its region's only one, and so loses whenever it is held out.
@@ -96,7 +96,7 @@ def _disputed(result: "Result") -> dict[int, tuple[Any, ...]]:
     }
 
 
-def _to_label(result: "Result", count: int) -> dict[int, tuple[Any, ...]]:
+def _to_label(result: Result, count: int) -> dict[int, tuple[Any, ...]]:
     answered = result.labels.answered(NONE, SKIP)
     answered[result.folds.rows] = True
     audit, rest = _split(answered, result.seed, count)

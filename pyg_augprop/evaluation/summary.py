@@ -41,7 +41,7 @@ class Findings(NamedTuple):
     source: str
 
 
-def findings(result: "Result", precision: float | None) -> Findings:
+def findings(result: Result, precision: float | None) -> Findings:
     return Findings(_lines(result, precision), _class_table(result), result.checks.source)
 
 
@@ -58,7 +58,7 @@ def first_findings(labels: Labels) -> Findings:
     return Findings([line for line in lines if isinstance(line, str)], pd.DataFrame(), "")
 
 
-def checks(result: "Result") -> Checks:
+def checks(result: Result) -> Checks:
     fit, hidden = result.fitted, hidden_labels(result)
     if test := test_set(result):
         source, truth, prob = "the test set", test[1], fit.head.probabilities(test[0])
@@ -72,7 +72,7 @@ def checks(result: "Result") -> Checks:
     return Checks(source, truth.clamp(min=0), prob.argmax(dim=1), (truth >= 0).float())
 
 
-def _lines(result: "Result", precision: float | None) -> list[str]:
+def _lines(result: Result, precision: float | None) -> list[str]:
     status, classes = result.judged(result.fitted)[1], result.model.classes
     given, confident, doubtful, unknown = status.bincount(minlength=len(STATUSES)).tolist()
     lost, clusters = len(result.examples.causes()), len(result.new_classes())
@@ -92,7 +92,7 @@ def _lines(result: "Result", precision: float | None) -> list[str]:
     return [line for line in lines if isinstance(line, str)] + result.notes
 
 
-def _of_the_edges(result: "Result") -> Iterator[str]:
+def _of_the_edges(result: Result) -> Iterator[str]:
     if (trust := result.fitted.chosen.get("trust")) is None or result.examples.edges is None:
         return
     if result.examples.is_featureless:
@@ -102,7 +102,7 @@ def _of_the_edges(result: "Result") -> Iterator[str]:
     yield f"The labels rest on: {shares}."
 
 
-def _measured(result: "Result") -> Iterator[str]:
+def _measured(result: Result) -> Iterator[str]:
     if (test := result.examples.test) and (rows := len(test.readable_rows())):
         yield _scores("The test accuracy", result, "test_accuracy")
         if copies := int(result.test_copies.sum()):
@@ -115,7 +115,7 @@ def _measured(result: "Result") -> Iterator[str]:
         yield _scores("The accuracy on the hidden labels", result, "transductive_accuracy")
 
 
-def _estimated(result: "Result") -> Iterator[str]:
+def _estimated(result: Result) -> Iterator[str]:
     if not (estimate := result.estimate):
         rows = AUDIT_EVERY * (LEAST_ANSWERS - len(result.trust.audit))
         source = "These labels" if len(result.folds.rows) else "Names"
@@ -132,7 +132,7 @@ def _estimated(result: "Result") -> Iterator[str]:
         yield estimate.verdict
 
 
-def acceptance(result: "Result", precision: float) -> str:
+def acceptance(result: Result, precision: float) -> str:
     title = f"A precision of {100 * precision:g}%"
     if accepted := int(result.trust.accepted(precision).sum()):
         share = accepted / int(result.trust.inferred.sum())
@@ -145,12 +145,12 @@ def acceptance(result: "Result", precision: float) -> str:
     )
 
 
-def _scores(title: str, result: "Result", measure: str) -> str:
+def _scores(title: str, result: Result, measure: str) -> str:
     first, *probe = (measures[measure] or 0.0 for measures in result.metrics.values())
     return f"{title} is {first:.1%}" + (f"; a linear probe's is {probe[0]:.1%}." if probe else ".")
 
 
-def _class_table(result: "Result") -> pd.DataFrame:
+def _class_table(result: Result) -> pd.DataFrame:
     """Returns each class's rows by status, and its precision and recall, as text."""
     (prob, status), classes = result.judged(result.fitted), result.model.classes
 

@@ -31,7 +31,7 @@ class UndirectedGraph:
     """
 
     def __init__(
-        self, adjacency: "Adj | UndirectedGraph", edge_weight: Tensor | None, num_nodes: int
+        self, adjacency: Adj | UndirectedGraph, edge_weight: Tensor | None, num_nodes: int
     ) -> None:
         if in_transform():
             raise ValueError(
@@ -55,7 +55,7 @@ class UndirectedGraph:
         self.adjacency = to_csr(row, col, weight.double(), num_nodes)
         self._built_from = self.edge_weight.detach().clone()
 
-    def with_weights(self, edge_weight: Tensor | None) -> "UndirectedGraph":
+    def with_weights(self, edge_weight: Tensor | None) -> UndirectedGraph:
         """Returns this graph, or a new one if the weights are others or were edited in place."""
         if edge_weight is self.edge_weight and torch.equal(self.edge_weight, self._built_from):
             return self

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from functools import wraps
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 import xxhash
@@ -10,8 +10,6 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from pyg_augprop.functional.adjacency import checked_weights, csr_product, symmetrize, to_csr
-
-Built = TypeVar("Built")
 
 
 class Laplacian(NamedTuple):
@@ -21,7 +19,7 @@ class Laplacian(NamedTuple):
     diagonal: Tensor
 
 
-def kept_with_graph(build: Callable[..., Built]) -> Callable[..., Built]:
+def kept_with_graph[Built](build: Callable[..., Built]) -> Callable[..., Built]:
     """Keeps ``build(edge_index, edge_weight, *settings)`` until any of those changes."""
     known = WeakIdKeyDictionary()  # An entry dies with its `edge_index`.
 

@@ -7,17 +7,14 @@ it again under ordinary autograd. A derivative is such a function too, so transf
 from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from itertools import compress
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad, functional
 
-P = ParamSpec("P")
-R = TypeVar("R")
 
-
-def transformable(function: Callable[P, R]) -> Callable[P, R]:
+def transformable[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Wraps a function that returns a tensor or a tuple, and hides no tensor in an argument."""
 
     @wraps(function)

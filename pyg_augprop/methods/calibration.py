@@ -67,7 +67,7 @@ class Judge:
     def calibrated_loss(self, logits: Tensor) -> float:
         return self.loss(logits * self.sharpness(logits))
 
-    def mix(self, first: Tensor, second: Tensor, expected: float) -> "Mix":
+    def mix(self, first: Tensor, second: Tensor, expected: float) -> Mix:
         """Finds calibrated factors for two models' logits.
 
         The second's share is a posterior mean, which few labels leave near ``expected``.

@@ -76,12 +76,12 @@ class Folds:
         fold[order] = 1 + torch.arange(count, device=device) % tuning.NUM_FOLDS
         return fold[group]
 
-    def to(self, device: torch.device) -> "Folds":
+    def to(self, device: torch.device) -> Folds:
         moved = copy.copy(self)
         vars(moved).update({k: v.to(device) for k, v in vars(self).items() if torch.is_tensor(v)})
         return moved
 
-    def without(self, rows: Tensor) -> "Folds":
+    def without(self, rows: Tensor) -> Folds:
         """Takes the labels off the marked rows, which are not held out. A class may keep none."""
         rest, kept = copy.copy(self), ~rows[self.rows]
         for name in ("rows", "labels", "one_hot", "group", "lone", "member", "sees"):

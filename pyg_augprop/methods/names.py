@@ -54,7 +54,7 @@ class Names:
     stand_ins: Tensor
     shares: Tensor
 
-    def of_classes(self, ids: Tensor) -> "Names":
+    def of_classes(self, ids: Tensor) -> Names:
         """Keeps these sorted classes, which include every stand-in's, and numbers them anew."""
         stand_ins = torch.searchsorted(ids, self.stand_ins).masked_fill(self.stand_ins < 0, -1)
         return Names(self.directions[ids], self.prob[:, ids], stand_ins, self.shares[ids])

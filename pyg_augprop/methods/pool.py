@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -19,16 +19,15 @@ from pyg_augprop.methods.graph import GraphSettings
 from pyg_augprop.methods.head import Normalizer
 from pyg_augprop.methods.metric import Metric, learn_metric
 
-Build = TypeVar("Build", bound=Callable[..., Any])
 _ROWS_AT_ONCE = 1024  # They stay in a CPU's cache.
 _SPREAD_SAMPLE = 5000
 
 
-def _once(build: Build) -> Build:
+def _once[Build: Callable[..., Any]](build: Build) -> Build:
     """Keeps a part. Every fit that uses it is charged for it, so costs do not depend on order."""
 
     @wraps(build)
-    def kept(pool: "Pool", *args: Hashable) -> Any:
+    def kept(pool: Pool, *args: Hashable) -> Any:
         key = (build.__name__, *args)
         if key not in pool._parts:
             with ledger.opened() as cost:
@@ -108,7 +107,7 @@ class Pool:
 
     @property
     @_once
-    def standardized(self) -> "Pool | None":
+    def standardized(self) -> Pool | None:
         """The same rows with standardised columns, if the columns differ much in scale."""
         spread = self.raw[0][:: max(1, len(self) // _SPREAD_SAMPLE)].std(dim=0, correction=0)
         spread = spread[spread > 0]

@@ -37,7 +37,7 @@ class Fit:
     loss_curve: list[tuple[float, float]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def closed(self, ledger: Ledger) -> "Fit":
+    def closed(self, ledger: Ledger) -> Fit:
         """Returns the fit on the CPU, with what the ledger holds by now."""
         head, prob, held_out = self.head.cpu(), self.prob.cpu(), self.held_out.cpu()
         prior = None if self.prior is None else self.prior.cpu()

@@ -19,7 +19,7 @@ def suits_torch_cluster(x: Tensor, k: int) -> bool:
 def _has_cuda_kernels() -> bool:
     try:
         import torch_cluster  # noqa: F401  It registers its operators.
-    except (ImportError, OSError, RuntimeError):  # Absent, or built for another torch or CUDA.
+    except ImportError, OSError, RuntimeError:  # Absent, or built for another torch or CUDA.
         return False
     return torch.ops.torch_cluster.cuda_version() != -1
 

@@ -49,7 +49,9 @@ def padded_search(
     points = queries = RoundedPoints(x, centres.repeat_interleave(sizes, 0), x.dtype)
     if query is not x:
         queries = RoundedPoints(query, centres.repeat_interleave(asking, 0), x.dtype)
-    return _settle(padded_candidates(points, queries, k, sizes, asking), k, x, query, ranked)[:2]
+    candidates = padded_candidates(points, queries, k, sizes, asking)
+    nearest, proven, _ = _settle(candidates, k, x, query, ranked)
+    return nearest, proven
 
 
 def direct_search(x: Tensor, query: Tensor, k: int, own: Tensor | None) -> Tensor:
