@@ -141,9 +141,11 @@ SMOOTHING_SHARE, SMOOTHING_STEPS = 0.5, 3
 #: Spread over the classes, so that no smoothed probability has a logarithm of minus infinity.
 SMOOTHING_FLOOR = 1e-4
 #: Targets change with every round, so no round's head is trained to the end. The first round
-#: starts from zero, and has far to go where a few axes carry the classes.
-FIRST_ROUND = Lesson(rate=0.12, passes=2, least=16, most=20)
+#: starts from zero, and so has further to go.
+FIRST_ROUND = Lesson(rate=0.06, passes=2, least=16, most=20)
 LATER_ROUND = Lesson(rate=0.015, passes=1, least=12, most=20)
+#: Fewer classes lie on fewer axes, with larger weights. The first rate then grows by the ratio.
+FEW_CLASSES = 10
 #: The decay on the mean loss, times the root of labels x rows: few bear only a simple head. Where
 #: classes are not clusters it takes the place of smoothing, and is so many times as large.
 ROUND_DECAY, UNCLUSTERED_DECAY = 0.06, 3

@@ -52,6 +52,8 @@ class Rounds:
         sharp = max(tuning.TARGET_CONFIDENCE, (1 + usual) / 2)
         decay = tuning.ROUND_DECAY / (len(folds.rows) * len(x)) ** 0.5
         decay *= tuning.UNCLUSTERED_DECAY ** (1 - teacher.clustered)
+        rate = tuning.FIRST_ROUND.rate * max(1, tuning.FEW_CLASSES / len(folds.counts))
+        lesson = tuning.FIRST_ROUND._replace(rate=rate)
         hardening = None if self.threshold is None else PseudoLabel(self.threshold)
 
         for left in reversed(range(self.count)):
@@ -61,8 +63,8 @@ class Rounds:
             target = folds.clamp_(class_softmax(target))
             if hardening is not None:
                 _favour_confident_(target, hardening)
-            lesson = tuning.FIRST_ROUND if logits is teacher.logits else tuning.LATER_ROUND
             affine = student.learn_linear(affine, target, lesson, decay)
+            lesson = tuning.LATER_ROUND
             del target, logits  # They are large.
             logits = diffusion.smooth(student.scores(affine), share)
             logits.mul_(factor_for(logits, usual, rows))
