@@ -41,7 +41,9 @@ def network(graph: LabelledGraph, y: Tensor, kind: str, decays=DECAYS) -> Iterat
 
 
 def _linear(x: Tensor, y: Tensor, strength: float) -> Tensor:
-    model = LogisticRegression(C=strength, max_iter=300).fit(sparse.csr_array(x[y >= 0]), y[y >= 0])
+    model = LogisticRegression(alpha=1 / strength, max_iter=300).fit(
+        sparse.csr_array(x[y >= 0]), y[y >= 0]
+    )
     weight, bias = (torch.tensor(part).float() for part in (model.coef_, model.intercept_))
     return F.linear(x, weight, bias).softmax(dim=1)
 

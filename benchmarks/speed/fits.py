@@ -65,7 +65,7 @@ def _race(name: str, x: np.ndarray, y: np.ndarray, given: np.ndarray, **others: 
         "our command": partial(_command, x, given),
     }
     if len(x) < _SMALL_POOL:
-        model = SelfTrainingClassifier(LogisticRegression(C=30))
+        model = SelfTrainingClassifier(LogisticRegression(alpha=1 / 30))
         contestants["self-training"] = lambda: model.fit(unit, given).predict(unit)
     name = f"{name}, {len(x):,} x {x.shape[1]}, {y.max() + 1} classes"
     return Race(name, contestants | others, partial(_right, y))

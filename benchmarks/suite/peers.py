@@ -37,12 +37,14 @@ class Rows:
 
 
 def logistic(rows: Rows, given: np.ndarray, c: float = 30) -> LogisticRegression:
-    return LogisticRegression(C=c, max_iter=300).fit(rows.x[given >= 0], given[given >= 0])
+    return LogisticRegression(alpha=1 / c, max_iter=300).fit(rows.x[given >= 0], given[given >= 0])
 
 
 def self_training(rows: Rows, given: np.ndarray, c: float, threshold: float) -> np.ndarray:
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = SelfTrainingClassifier(LogisticRegression(C=c), threshold).fit(rows.x, given)
+        model = SelfTrainingClassifier(LogisticRegression(alpha=1 / c), threshold).fit(
+            rows.x, given
+        )
     return model.predict(rows.x)
 
 

@@ -16,6 +16,7 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.utils import env_override
 from hydra.errors import CompactHydraException, HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig
@@ -29,16 +30,24 @@ _INTERRUPTED = 130  # As shells report it.
 
 def main(name: str) -> None:
     """Runs this package's module of that name, on the settings that ``preflight`` passes."""
+    full_errors = bool(os.environ.get("HYDRA_FULL_ERROR"))
 
     def job(composed: DictConfig) -> None:
-        with _quiet_libraries(), _short_errors(), _progress_messages():
+        with _quiet_libraries(), _short_errors(full_errors), _progress_messages():
             config = getattr(preflight, name)(composed)
             _load(f"{__package__}.{name}").run(config)
 
     try:
         sweep = bool({"-m", "--multirun"} & set(sys.argv))
         sys.argv[1:] = [_as_meant(argument, sweep) for argument in sys.argv[1:]]
-        hydra.main(str(CONF_DIR), name)(job)()
+        # Hydra would print a traceback for a sweep's failed job. So it passes its errors on.
+        with env_override({"HYDRA_FULL_ERROR": "1"} if sweep else {}):
+            hydra.main(str(CONF_DIR), name)(job)()
+    except CompactHydraException as error:
+        if full_errors:
+            raise
+        print(*filter(None, (error, error.__cause__)), sep="\n", file=sys.stderr)
+        sys.exit(1)
     except KeyboardInterrupt:
         print("Stopped. Earlier results are intact, and embeddings are cached.", file=sys.stderr)
         sys.exit(_INTERRUPTED)
@@ -85,14 +94,14 @@ def _quiet_libraries() -> Iterator[None]:
 
 
 @contextmanager
-def _short_errors() -> Iterator[None]:
+def _short_errors(full: bool) -> Iterator[None]:
     """Ends with the message alone for errors that name their cause."""
     try:
         yield
     except Exception as error:
         named = isinstance(error, ValueError | OSError | ImportError | OmegaConfBaseException)
         memory = isinstance(error, MemoryError) or re.search("(out of|allocate) memory", str(error))
-        if os.environ.get("HYDRA_FULL_ERROR") or not (named or memory):
+        if full or not (named or memory):
             raise
         message = f"Error: {str(error) or 'out of memory'}"
         if HydraConfig.get().mode != RunMode.MULTIRUN:

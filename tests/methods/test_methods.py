@@ -91,7 +91,7 @@ def test_the_probe_is_logistic_regression():
     x, given, _ = blobs([60] * 3, 30, spread=0.3)
     probe = fit_probe(Pool([x]), Folds(given, 0), "cross_entropy", 0.5)
     x, rows = probe.pool.x, probe.folds.rows
-    expected = LogisticRegression(C=2, tol=1e-8).fit(x[rows], given[rows]).predict_proba(x)
+    expected = LogisticRegression(alpha=0.5, tol=1e-8).fit(x[rows], given[rows]).predict_proba(x)
     affine = probe.linear.affine[:, 0]
     found = (x @ affine[:-1] + affine[-1]).softmax(dim=1)
     torch.testing.assert_close(found, torch.tensor(expected).float(), atol=0.01, rtol=0)
