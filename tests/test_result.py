@@ -139,7 +139,7 @@ def test_an_update_adds_and_corrects_and_leaves_the_old_result(caplog):
 
 def test_it_shows_itself_and_pickles():
     x, given, _ = blobs([30] * 2, 5, spread=2)
-    result = fit(x, np.array(["<b>", "c", None])[given])
+    result = fit(x, np.array(["<b>", "c", None])[given], device="cpu")  # As it is unpickled.
     assert repr(result).startswith("Result(augprop: 60 examples, 2 classes, 10 labels")
     assert "&lt;b&gt;" in result._repr_html_() and "<b>" not in result._repr_html_()
     assert pickle.loads(pickle.dumps(result)).update().predictions.equals(result.predictions)

@@ -242,7 +242,9 @@ def _load(name: str) -> SentenceTransformer:
     try:
         with _quietly():
             options = {"use_safetensors": True}  # The other format is a pickle.
-            return SentenceTransformer(name, device="cpu", model_kwargs=options).float()
+            # By default, moving it to a GPU would fetch code from the hub and run it.
+            model = SentenceTransformer(name, device="cpu", model_kwargs=options, use_kernels=False)
+            return model.float()
     except Exception as error:  # The hub's client and the loaders share no base class.
         raise OSError(
             f"Cannot load the sentence-transformers model {name} ({error!s:.300}). Check the "

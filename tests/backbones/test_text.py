@@ -116,6 +116,11 @@ def test_an_unknown_script_is_called_out(tiny_model, caplog, text):
     assert "paraphrase-multilingual-MiniLM-L12-v2" in caplog.text
 
 
+def test_no_kernel_is_fetched_from_the_hub(tiny_model, device):
+    parts = text_backbone(tiny_model).to(device).modules()
+    assert {part.use_kernels for part in parts if hasattr(part, "use_kernels")} == {False}
+
+
 def test_a_saved_model_needs_no_other_folder(tiny_model, tickets, tmp_path):
     folder, texts = shutil.copytree(tiny_model, tmp_path / "model"), list(tickets.table.body)
     result = fit(texts, list(tickets.table.label), backbone=folder)
