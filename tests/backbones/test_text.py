@@ -116,8 +116,8 @@ def test_an_unknown_script_is_called_out(tiny_model, caplog, text):
     assert "paraphrase-multilingual-MiniLM-L12-v2" in caplog.text
 
 
-def test_no_kernel_is_fetched_from_the_hub(tiny_model, device):
-    parts = text_backbone(tiny_model).to(device).modules()
+def test_no_kernel_is_fetched_from_the_hub(tiny_model):
+    parts = text_backbone(tiny_model).modules()
     assert {part.use_kernels for part in parts if hasattr(part, "use_kernels")} == {False}
 
 
