@@ -9,10 +9,8 @@ from pyg_augprop.methods.folds import Folds
 from pyg_augprop.methods.novelty.find import Novelty
 from pyg_augprop.methods.probe import Fit
 
-#: Picks cover this many rows, whose distances then fit in 150 MB.
-COVERED = 6000
-#: They are chosen among so many of those, or so many for each pick. More are hardly more typical.
-_CANDIDATES, _CANDIDATES_A_PICK = 1500, 15
+#: Picks are made among this many rows, whose distances then fit in 150 MB.
+CANDIDATES = 6000
 _CLEAR_LEAD = 3  # The winner must be this many times as probable as the given label.
 #: Of the kernel, as a share of the squared radius that holds one answer's share of the pool.
 _WIDTH = 0.5
@@ -60,27 +58,23 @@ def cover(points: Tensor, doubt: Tensor, answered: Tensor, count: int) -> list[i
     """
     if not (count and len(points)):
         return []
-    # The most doubtful points are candidates, beside the first, which are a random sample.
-    half = max(_CANDIDATES, _CANDIDATES_A_PICK * count) // 2
-    later = half + doubt[half:].argsort(descending=True, stable=True)[:half]
-    candidates = torch.cat([torch.arange(min(half, len(points))), later])
-    distance = torch.cdist(points, points[candidates]).square_()
+    distance = torch.cdist(points, points).square_()
     share = min(len(points), max(_LEAST_SHARE, len(points) // (len(answered) + count)))
-    radii = distance[:, :_ROWS_AT_ONCE].kthvalue(share, dim=0).values
-    width = _WIDTH * radii.mean() + torch.finfo().eps
+    width = _WIDTH * distance[:_ROWS_AT_ONCE].kthvalue(share).values.mean() + torch.finfo().eps
     closeness, doubt = distance.div_(-width).exp_(), doubt + _LEAST_DOUBT
     covered = torch.zeros(len(points), 1)
     if len(answered):
         nearest = answered[nearest_neighbors(answered, points, 1)[:, 0]]
         covered = ((points - nearest).square().sum(dim=1, keepdim=True) / -width).exp()
 
-    parts = zip(*(each.split(_ROWS_AT_ONCE) for each in (doubt, closeness, covered)), strict=True)
-    gain = torch.stack([weight @ (near - had).relu_() for weight, near, had in parts]).sum(dim=0)
+    gain = torch.zeros_like(doubt)
+    for part in torch.arange(len(points)).split(_ROWS_AT_ONCE):
+        gain += doubt[part] @ (closeness[part] - covered[part]).relu_()
     picks = []
     for _ in range(min(count, len(points))):
         picks.append(pick := int(gain.argmax()))
-        closer = (closeness[:, pick] > covered[:, 0]).nonzero().squeeze(1)
-        before, after = covered[closer], closeness[closer, pick].unsqueeze(1)
+        closer = (closeness[pick] > covered[:, 0]).nonzero().squeeze(1)
+        before, after = covered[closer], closeness[pick, closer].unsqueeze(1)
         gain -= doubt[closer] @ (closeness[closer].clamp_(before, after) - before)
         covered[closer], gain[pick] = after, -torch.inf
-    return candidates[picks].tolist()
+    return picks

@@ -46,7 +46,7 @@ def _pick(
         rows = rows.to(pool.device)
         return torch.cat([pool.x[rows], pool.space(classes).points[rows]], dim=1).cpu()
 
-    rest = rest[~answered[rest]][: picks.COVERED]
+    rest = rest[~answered[rest]][: picks.CANDIDATES]
     return rest[picks.cover(points(rest), doubt[rest], points(answered), count)].tolist()
 
 
