@@ -1,10 +1,9 @@
-"""Neighbour search."""
+"""Neighbour search. FAISS trails these peers, and importing it would slow scikit-learn."""
 
 from collections.abc import Iterator
 from functools import partial
 from importlib.util import find_spec
 
-import faiss
 import torch
 from scipy.spatial import KDTree
 from sklearn.neighbors import NearestNeighbors
@@ -29,7 +28,6 @@ def _peers(x: Tensor, *names: str, batch: Tensor | None = None) -> dict:
     peers = {
         "cdist + topk": partial(blocked, x),
         "scikit-learn": lambda: NearestNeighbors(n_neighbors=K, n_jobs=-1).fit(array).kneighbors(),
-        "FAISS flat": lambda: faiss.knn(array, array, K + 1),
         "SciPy KDTree": lambda: KDTree(array).query(array, K + 1, workers=-1),
         "cdist + topk, a graph at a time": lambda: [
             blocked(part) for part in x.split(batch.bincount().tolist())
@@ -44,15 +42,13 @@ def _peers(x: Tensor, *names: str, batch: Tensor | None = None) -> dict:
 
 
 def races(views: Tensor) -> Iterator[Race]:
-    points, dense = views.flatten(0, 1), ("cdist + topk", "scikit-learn", "FAISS flat")
+    points, dense = views.flatten(0, 1), ("cdist + topk", "scikit-learn")
     for size in (512, 4096):
         yield Race(
             f"kNN, {size:,} x {points.size(1)}", _peers(points[:size], *dense, "torch-cluster")
         )
     yield Race(f"kNN, 20,000 x {points.size(1)}", _peers(points[:20_000], *dense))
-    yield Race(
-        "kNN, 20,000 x 512, Gaussian", _peers(torch.randn(20_000, 512).to(points), *dense[:2])
-    )
+    yield Race("kNN, 20,000 x 512, Gaussian", _peers(torch.randn(20_000, 512).to(points), *dense))
 
     axes = torch.pca_lowrank(points[:5000], 64)[2]
     for size, dim in ((100_000, 2), (50_000, 8)):
