@@ -14,7 +14,7 @@ MAX_CLASSES = 10_000
 # Measured at the peak of a default fit, in bytes.
 _FOR_A_SCORE = 32  # Eight float32 copies of the members' scores.
 _FOR_AN_EDGE = 200
-_FOR_A_ROW = 2500
+_FOR_A_ROW = 1000
 _FOR_A_COVARIANCE = 80
 _FOR_A_SOLVE = 600 * 2**20  # A solver's or a search's blocks, which stop growing at this size.
 
@@ -43,6 +43,7 @@ def check_job(
         raise ValueError(f"There are {classes:,} classes, and the limit is {MAX_CLASSES:,}")
     scores = _FOR_A_SCORE * rows * classes * most_members(rows, classes)
     per_row = 4 * dim * (views + (views > 1)) + _FOR_AN_EDGE * min(k, rows) + _FOR_A_ROW
+    per_row += 4 * views * min(dim, MOST_AXES)  # The views again, on the metric's axes.
     pool = 0 if built else rows * per_row + _FOR_A_COVARIANCE * dim * min(dim, MOST_AXES)
     needs = Counter({device: pool + scores + min(_FOR_A_SOLVE, 2 * scores)})
     needs[CPU] += 4 * views * rows * dim * to_embed
