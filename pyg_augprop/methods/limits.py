@@ -14,7 +14,7 @@ MAX_CLASSES = 10_000
 # Measured at the peak of a default fit, in bytes.
 _FOR_A_SCORE = 32  # Eight float32 copies of the members' scores.
 _FOR_AN_EDGE = 200
-_FOR_A_ROW = 1000
+_FOR_A_ROW = 2500
 _FOR_A_COVARIANCE = 80
 _FOR_A_SOLVE = 600 * 2**20  # A solver's or a search's blocks, which stop growing at this size.
 
